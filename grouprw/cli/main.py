@@ -1,0 +1,29 @@
+"""The parser, and the one place where an error becomes a message."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from grouprw.cli import pictures, runs
+from grouprw.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="grouprw", description="Find the same group of people under another camera.")
+    parser.add_argument("--version", action="version", version=version("grouprw"))
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    runs.add_commands(commands)
+    pictures.add_commands(commands)
+    options, rest = parser.parse_known_args(arguments)
+    if rest and "config" not in options:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    options.overrides = rest
+    try:
+        options.command(options)
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:  # a full disk, a read-only folder
+        sys.exit(f"error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
+    except KeyboardInterrupt:
+        sys.exit(130)

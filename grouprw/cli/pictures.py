@@ -1,0 +1,98 @@
+"""Commands that start from the user's pictures. Each imports torch only once it needs it."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from grouprw.cli.configured import add_command
+from grouprw.data.settings import DetectorSettings
+from grouprw.errors import InputError
+
+
+def share(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise ValueError(text)
+    return float(text)
+
+
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise ValueError(text)
+    return int(text)
+
+
+def add_commands(commands: Any) -> None:
+    matcher = add_command(commands, "match", match)
+    for side in ("query", "gallery"):
+        matcher.add_argument(side, type=Path, help="a picture, a folder or a groups.csv")
+    matcher.add_argument("--ckpt", type=Path, help="a trained model (default: the untrained matcher)")
+    matcher.add_argument("--out", type=Path, required=True, help="folder for matches.csv and index.html")
+    matcher.add_argument("--top", type=count, default=5, help="matches for each query (default: 5)")
+
+    detector = add_command(commands, "detect", detect)
+    detector.add_argument("folder", type=Path, help="holds one folder of pictures for each group")
+    detector.add_argument("--out", type=Path, help="the file to write (default: groups.csv in the folder)")
+    defaults = DetectorSettings()
+    for parser in (matcher, detector):
+        parser.add_argument("--detector", default=defaults.model, help="a transformers detector (default: %(default)s)")
+        parser.add_argument("--threshold", type=share, default=defaults.threshold, help="of its confidence (default: %(default)s)")
+
+    composer = add_command(commands, "compose", compose)
+    composer.add_argument("crops", type=Path, help="person crops, named as in PKU-Reid or Market-1501")
+    composer.add_argument("--out", type=Path, required=True, help="folder for groups.csv and images/")
+    composer.add_argument("--seed", type=count, default=0, help="redraws everything, the split of people too")
+    composer.add_argument("--test-people", type=count, default=32, help="people kept for the test split (default: 32)")
+    composer.add_argument("--train-groups", type=count, default=140, help="at most (default: 140)")
+    composer.add_argument("--test-groups", type=count, default=90, help="at most (default: 90)")
+    composer.add_argument("--steady", action="store_true", help="nobody leaves a group or passes by")
+
+
+def _new_table(path: Path) -> Path:
+    if path.exists():
+        raise InputError(f"{path} exists and may hold your corrections; remove it, or choose another --out")
+    return path
+
+
+def match(options: argparse.Namespace) -> None:
+    """Rank a gallery for each query, and write a page that explains the matches."""
+    options.out.mkdir(parents=True, exist_ok=True)
+    if (options.out / "index.html").exists() and not (options.out / "matches.csv").exists():
+        raise InputError(f"{options.out} already holds an index.html from something else; choose another --out")
+    from grouprw.matching.matcher import Matcher
+
+    matcher = Matcher(options.ckpt, detector=options.detector, threshold=options.threshold)
+    matches = matcher.match(options.query, options.gallery, options.top)
+    matches.save(options.out)
+    print(f"{matches}\nOpen {options.out / 'index.html'}")
+
+
+def detect(options: argparse.Namespace) -> None:
+    """Write a groups.csv for a folder that holds one folder of pictures for each group."""
+    out = options.out or options.folder
+    table = _new_table(out if out.suffix.lower() == ".csv" else out / "groups.csv")
+    from grouprw.data.table import write_table
+    from grouprw.hardware import default_device
+    from grouprw.matching.sources import group_folders, with_people
+    from grouprw.scene.detector import PersonDetector
+
+    settings = DetectorSettings(model=options.detector, threshold=options.threshold)
+    views, loose = group_folders(options.folder)
+    views, skipped = with_people(views, lambda: PersonDetector(settings).to(default_device()))
+    for reason in loose + skipped:
+        print(f"Skipped {reason}", file=sys.stderr)
+    if not views:
+        raise InputError(f"nobody was found in the pictures under {options.folder}")
+    write_table(table, views)
+    print(f"{sum(map(len, views)):,} people in {len(views):,} pictures of {len({v.group for v in views}):,} groups: {table}")
+
+
+def compose(options: argparse.Namespace) -> None:
+    """Compose group scenes and their groups.csv from a folder of person crops."""
+    table = _new_table(options.out / "groups.csv")
+    from grouprw.data import compose as composer
+    from grouprw.data.crop_folder import CropFolder
+
+    sizes = {name: getattr(options, name) for name in ("seed", "test_people", "train_groups", "test_groups", "steady")}
+    views = composer.compose(CropFolder(options.crops), options.out, **sizes)
+    print(f"{sum(map(len, views)):,} boxes in {len(views):,} pictures: {table}")

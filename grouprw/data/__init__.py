@@ -1,0 +1,1 @@
+"""Views of groups: reading, checking, splitting, cropping and composing them."""

@@ -1,0 +1,64 @@
+"""The `data` section of a config."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from grouprw.settings import Settings, Share
+
+DETECTOR = "facebook/detr-resnet-50"
+
+
+class AugmentSettings(Settings):
+    flip: Share = 0.5
+    """Odds that a crop is mirrored."""
+    shift: Share = 0.08
+    """Most that a crop is moved and rescaled, as a share of its width."""
+    colour: Share = 0.2
+    """Most that brightness, contrast and saturation change, in logs."""
+    cast: Share = 0.04
+    """Most that each colour channel's gain changes, in logs: another camera's white balance."""
+    occlude: Share = 0.3
+    """Odds that a strip of another person covers one side of a crop."""
+    erase: Share = 0.3
+    """Odds that a rectangle of a crop is painted over."""
+    leave: Share = 0.15
+    """Odds that one member leaves a view of three or more."""
+    join: Share = 0.15
+    """Odds that someone from another group walks into a view."""
+
+
+class DetectorSettings(Settings):
+    model: str = DETECTOR
+    """A transformers object detector with a `person` class: a hub name or a folder."""
+    threshold: Share = 0.9
+    """Least confidence of a kept box."""
+
+
+class DataSettings(Settings):
+    format: Literal["csv", "csg", "road", "duke", "demo"] = "csv"
+    """Which reader opens `root`. `csv` is groups.csv; `demo` draws its own data."""
+    root: Path | None = None
+    """The dataset's folder."""
+    name: str | None = None
+    """The dataset's name on the leaderboard. Give several draws of one benchmark the same name to pool them."""
+    protocol: Literal["default", "labelled", "halves"] = "default"
+    """`default` keeps the dataset's split, `labelled` also drops unlabelled test people, `halves` redraws the split."""
+    trial: NonNegativeInt = 0
+    """Seed of the split into halves."""
+    val_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """Share of the training groups held out for validation and calibration, unless the dataset has a val split."""
+    boxes: Literal["labelled", "detected"] = "labelled"
+    """Whether the test uses the dataset's boxes or the detector's."""
+    detector: DetectorSettings = DetectorSettings()
+    centre_cameras: bool = False
+    """Subtract each camera's mean feature at test time. It uses the test set's statistics, and results say so."""
+    groups_per_batch: Annotated[int, Field(ge=2)] = 16
+    """P of the P x K training batch, over all devices."""
+    views_per_group: Annotated[int, Field(ge=2)] = 4
+    """K of the P x K training batch."""
+    augment: AugmentSettings | None = AugmentSettings()
+    """Set to null to train on plain crops and views."""
+    workers: NonNegativeInt | None = None
+    """Loader processes for each device. By default 4 for a GPU, and none for a CPU, whose cores are busy."""

@@ -1,0 +1,93 @@
+"""The view: one group as one picture shows it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from grouprw.errors import InputError
+
+MAX_PEOPLE = 100
+"""The most people in one view. The largest view in the public datasets has 14."""
+
+
+class Member(NamedTuple):
+    """One person box: x1 y1 x2 y2 in pixels, the person's label or "", and where it was read, for messages."""
+
+    box: tuple[float, ...]
+    person: str
+    origin: str
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Readers fill the labels; `pictures.verify` adds `digest` and `extent`, and `scene.depth` adds `nearness`."""
+
+    image: Path
+    members: tuple[Member, ...]
+    group: str = ""
+    camera: str = ""
+    split: str = ""
+    role: str = ""
+    pixels: np.ndarray | None = field(default=None, repr=False)
+    """The picture, when it was handed over as an RGB array; `image` is then only its name."""
+    digest: str = ""
+    extent: tuple[int, int] = (0, 0)
+    """Width and height of the picture."""
+    nearness: tuple[float, ...] = ()
+    """Inverse depth of each member, from 0 to 1."""
+
+    def __post_init__(self) -> None:
+        if len(self.members) > MAX_PEOPLE:
+            raise InputError(
+                f"{self.origin}: this view has {len(self.members)} people, and the limit is {MAX_PEOPLE}"
+            )
+        # Label files list members in an order that gives the answer away, so it ends here.
+        object.__setattr__(self, "members", tuple(sorted(self.members)))
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @property
+    def origin(self) -> str:
+        return self.members[0].origin if self.members else ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.image} (group {self.group})" if self.group else str(self.image)
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """(n, 4)"""
+        return np.array([member.box for member in self.members], np.float32).reshape(-1, 4)
+
+    @property
+    def people(self) -> list[str]:
+        return [member.person for member in self.members]
+
+    @property
+    def content(self) -> tuple[str, list[list[float]]]:
+        """What a method sees of a verified view, free of labels and file names."""
+        return self.digest, self.boxes.tolist()
+
+    @property
+    def outline(self) -> tuple[float, ...]:
+        """The box around everyone."""
+        return (*self.boxes[:, :2].min(0).tolist(), *self.boxes[:, 2:].max(0).tolist())
+
+    def with_members(self, members: Iterable[Member]) -> Self:
+        return replace(self, members=tuple(members))
+
+    def as_one(self) -> Self:
+        """The view with its outline in place of its people."""
+        return self.with_members([Member(self.outline, "", self.origin)])
+
+
+def by_picture(views: Sequence[View]) -> list[list[int]]:
+    """Positions of the views, grouped by the picture that they are in."""
+    pictures: dict[object, list[int]] = {}
+    for position, view in enumerate(views):
+        pictures.setdefault(view.digest or view.image, []).append(position)
+    return list(pictures.values())

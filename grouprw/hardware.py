@@ -1,0 +1,48 @@
+"""The device that a process computes on, and how work is split among processes."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
+
+import torch
+import torch.distributed as dist
+
+T = TypeVar("T")
+Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
+DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def fastest_precision(device: torch.device) -> Precision:
+    """bf16 where the silicon has it; emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+    return "bf16-mixed" if torch.cpu.get_capabilities().get("avx512_bf16") else "32-true"
+
+
+def autocast(device: torch.device, precision: Precision) -> torch.autocast:
+    return torch.autocast(device.type, DTYPES[precision], enabled=precision != "32-true")
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def my_share(items: Sequence[T]) -> Sequence[T]:
+    """This process's run of `items`. The runs, in order of rank, are `items`, with no padding."""
+    return items[len(items) * rank() // world_size() : len(items) * (rank() + 1) // world_size()]
+
+
+def gather(items: list[T]) -> list[T]:
+    """Every process's items, joined in order of rank. Tensors among them must be on the CPU."""
+    if world_size() == 1:
+        return items
+    shares: list[Any] = [None] * world_size()
+    dist.all_gather_object(shares, items)
+    return [item for share in shares for item in share]

@@ -1,0 +1,1 @@
+"""Matching the user's own pictures: the Python API, and what `grouprw match` runs."""

@@ -1,0 +1,76 @@
+"""Queries against a gallery: a cheap score for every pair, the walk and the attention for each shortlist."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from grouprw.randomwalk.graphs import Graphs
+from grouprw.randomwalk.matcher import GroupMatcher, Verdict
+from grouprw.retrieval.contract import Candidates, Descriptions, Explanation
+from grouprw.retrieval.pairs import buckets, merge, one_to_one, screen, shortlist
+
+BUDGET = {"cpu": 2**21, "cuda": 2**26}
+"""Numbers in the largest tensor of one batch of pairs."""
+LEAST_MATCH = 0.2
+"""A smaller share of the assignment is not reported as a match."""
+
+
+class WalkComparison:
+    def __init__(self, matcher: GroupMatcher, queries: Descriptions, gallery: Descriptions, length: int) -> None:
+        self.matcher, self.queries, self.gallery, self.length = matcher, queries, gallery, length
+        self.query_parts, self.gallery_parts = matcher.embed(queries.features), matcher.embed(gallery.features)
+
+    @torch.no_grad()
+    def scores(self, queries: Tensor) -> Tensor:
+        block = self.queries.select(queries)
+        similarity = self.matcher.similarity(block.features, self.gallery.features)
+        cheap = screen(similarity, block, self.gallery)
+        listed = shortlist(cheap, self.length)
+        rows, columns = listed.nonzero().unbind(1)
+        full = cheap.new_empty(len(rows))
+        for pairs, ours, theirs in self._batches(queries[rows], columns):
+            in_block = block.members(rows[pairs], ours.shape[1])
+            full[pairs] = self._judge(ours, theirs, similarity[in_block[:, :, None], theirs[:, None]]).score
+        return merge(cheap, listed, full)
+
+    @torch.no_grad()
+    def explain(self, queries: Tensor, gallery: Tensor) -> list[Explanation]:
+        explanations = {}
+        for pairs, ours, theirs in self._batches(queries, gallery):
+            similarity = self.matcher.similarity(self.queries.features[ours], self.gallery.features[theirs])
+            verdict = self._judge(ours, theirs, similarity)
+            explanations.update(zip(pairs.tolist(), _explanations(verdict), strict=True))
+        return [explanations[pair] for pair in range(len(queries))]
+
+    def _batches(self, queries: Tensor, gallery: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Positions (B,) among the pairs, and of their people, (B, n) and (B, m)."""
+        width = self.query_parts[0].numel()
+
+        def cost(n: int, m: int) -> int:
+            return max(n, m) ** 3 + (n + m) * width
+
+        budget = BUDGET.get(queries.device.type, BUDGET["cpu"])
+        for pairs, n, m in buckets(self.queries.sizes[queries], self.gallery.sizes[gallery], cost, budget):
+            yield pairs, self.queries.members(queries[pairs], n), self.gallery.members(gallery[pairs], m)
+
+    def _judge(self, ours: Tensor, theirs: Tensor, similarity: Tensor) -> Verdict:
+        return self.matcher(
+            Graphs(self.query_parts[ours], self.queries.layout[ours], ours >= 0),
+            Graphs(self.gallery_parts[theirs], self.gallery.layout[theirs], theirs >= 0),
+            similarity,
+        )
+
+
+def _explanations(verdict: Verdict) -> Iterator[Explanation]:
+    matches = verdict.plan.clamp(max=1) * (one_to_one(verdict.plan) & (verdict.plan >= LEAST_MATCH))
+    plain = [tensor.cpu().numpy() for tensor in (matches, *verdict.memberships)]
+    if (selection := verdict.selection) is None:
+        yield from map(Explanation, *plain)
+        return
+    weighed = selection.candidates.real, selection.candidates.members, selection.affinity, selection.odds
+    candidates = (
+        Candidates(members[real], affinity[real], odds[real])
+        for real, members, affinity, odds in zip(*(tensor.cpu().numpy() for tensor in weighed), strict=True)
+    )
+    yield from map(Explanation, *plain, candidates)

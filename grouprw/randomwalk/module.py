@@ -1,0 +1,84 @@
+"""The trained method as a LightningModule."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from timm.optim import param_groups_layer_decay
+from torch import Tensor, nn
+from torch_geometric.data import Batch
+
+from grouprw.data.batches import TrainingBatch
+from grouprw.randomwalk.comparison import WalkComparison
+from grouprw.randomwalk.encoder import PersonEncoder
+from grouprw.randomwalk.matcher import GroupMatcher
+from grouprw.randomwalk.objective import group_losses, person_losses
+from grouprw.randomwalk.settings import RandomWalkSettings
+from grouprw.retrieval.contract import Descriptions, Needs, TrainedMethod
+
+
+class RandomWalk(TrainedMethod):
+    weights_mean = "odds that each person belongs"
+
+    def __init__(self, settings: RandomWalkSettings, pretrained: bool) -> None:
+        super().__init__()
+        self.settings = settings
+        self.needs = Needs(settings.encoder.size, settings.depth)
+        self.encoder = PersonEncoder(settings.encoder, pretrained and settings.encoder.pretrained)
+        self.matcher = GroupMatcher(settings.matcher, 1 + settings.encoder.parts, self.encoder.width)
+
+    def describe(self, views: Batch) -> Tensor:
+        return self.encoder.normalise(self.encoder(views.crops, views.layout[:, 4]))
+
+    @torch.no_grad()
+    def compare(self, queries: Descriptions, gallery: Descriptions) -> WalkComparison:
+        return WalkComparison(self.matcher, queries, gallery, self.settings.matcher.shortlist)
+
+    def start_training(self, identities: int, steps: int, seed: int) -> None:
+        self.steps, self.seed = steps, seed
+        shape = 1 + self.settings.encoder.parts, max(identities, 1), self.encoder.width
+        self.classifier = nn.Parameter(0.01 * torch.randn(shape))
+        if self.settings.encoder.compile:
+            for block in getattr(self.encoder.backbone, "blocks", [self.encoder.backbone]):
+                block.compile(dynamic=True)
+
+    def training_step(self, batch: TrainingBatch) -> dict[str, Tensor]:
+        self._reseed(1 + self.global_rank)
+        parts = self.encoder(batch.crops, batch.layout[self.global_rank :: self.trainer.world_size, 4])
+        self._reseed(0)  # from here on, every process computes the same
+        with torch.autocast(self.device.type, enabled=False):
+            parts = self.encoder.normalise(self._everyone(parts.float(), len(batch.people)))
+            losses, dropped = group_losses(parts, self.matcher, batch, self.settings.loss)
+            losses |= person_losses(parts, self.classifier, batch, self.settings.loss)
+        logged = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
+        return {"loss": torch.stack(list(losses.values())).sum(), "walk/dropped": dropped, **logged}
+
+    def configure_optimizers(self) -> Any:
+        settings, backbone = self.settings.optimiser, self.encoder.backbone
+        exempt = getattr(backbone, "no_weight_decay", set)()
+        groups = param_groups_layer_decay(backbone, settings.weight_decay, exempt, layer_decay=settings.layer_decay)
+        for group in groups:
+            group["lr"] = settings.lr * group.pop("lr_scale")
+        head = [p for name, p in self.named_parameters() if p.requires_grad and not name.startswith("encoder.backbone")]
+        groups.sort(key=lambda group: -group["lr"])
+        optimiser = torch.optim.AdamW([*groups, {"params": head, "lr": settings.head_lr, "weight_decay": 0}], fused=True)
+
+        def rate(step: int) -> float:
+            falling = (1 + math.cos(math.pi * step / self.steps)) / 2 if settings.schedule == "cosine" else 1
+            return min((step + 1) / max(settings.warmup * self.steps, 1), falling)
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate)
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _reseed(self, stream: int) -> None:
+        """Make randomness a function of the step, so that a resumed run has no random state to restore."""
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, self.global_step, stream]).generate_state(1)[0]))
+
+    def _everyone(self, parts: Tensor, total: int) -> Tensor:
+        """(N, P, D) from each process's interleaved share, with the gradients of a single process."""
+        if self.trainer.world_size == 1:
+            return parts
+        padded = F.pad(parts, (0, 0, 0, 0, 0, math.ceil(total / self.trainer.world_size) - len(parts)))
+        return self.trainer.strategy.all_gather(padded, sync_grads=True).transpose(0, 1).flatten(0, 1)[:total]

@@ -1,0 +1,147 @@
+"""Figures of rankings, correspondences, candidate graphs and weights, as RGB arrays."""
+
+from collections.abc import Sequence
+from itertools import cycle, pairwise
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from grouprw.data.pictures import encode_picture
+from grouprw.data.view import View
+from grouprw.report.drawing import (
+    GREY,
+    LARGE,
+    RIGHT,
+    SMALL,
+    WHITE,
+    WRONG,
+    Tile,
+    captioned,
+    frame,
+    mark,
+    stacked,
+    tag,
+    tile,
+)
+from grouprw.retrieval.contract import Explanation, Method
+from grouprw.retrieval.evaluate import QueryResult, Results
+from grouprw.scene.depth import cached_map
+from grouprw.scene.settings import DepthSettings
+from grouprw.storage import atomic
+
+PALETTE = ((0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (86, 180, 233), (213, 94, 0), (240, 228, 66))
+SHOWN_CANDIDATES, SHOWN_RANKINGS, SHOWN_PAIRS = 4, 10, 5
+
+
+def ranking(query: View, gallery: Sequence[View], result: QueryResult) -> np.ndarray:
+    """A query and its best views (the random-walk paper's figure 5)."""
+    tiles = [captioned(_outlined(query), f"query: first hit at rank {result.first_hit}")]
+    for view, score, right in zip(gallery, result.top_scores, result.top_right, strict=True):
+        verdict, colour = ("right", RIGHT) if right else ("wrong", WRONG)
+        tiles.append(captioned(_outlined(view), f"{len(tiles)}. {verdict}, score {score:.2f}", colour))
+    return np.hstack(tiles)
+
+
+def _outlined(view: View) -> np.ndarray:
+    pixels, boxes = tile(view, SMALL)
+    for box in boxes:
+        mark(pixels, box, WHITE, thickness=1)
+    return pixels
+
+
+def correspondences(query: View, gallery: View, explanation: Explanation) -> np.ndarray:
+    """Who is who, joined and in one colour; whoever is left out is grey."""
+    ours, theirs = tile(query, LARGE), tile(gallery, LARGE)
+    pixels = np.hstack([captioned(ours.pixels, "query"), captioned(theirs.pixels, "gallery")])
+    boxes = ours.boxes + 6, theirs.boxes + 6 + np.tile([pixels.shape[1] // 2, 0], 2)
+    colours = [[GREY] * len(query), [GREY] * len(gallery)]
+    pairs = np.argwhere(explanation.matches)
+    for number, ((i, j), colour) in enumerate(zip(pairs, cycle(PALETTE), strict=False)):
+        colours[0][i] = colours[1][j] = colour
+        down = 0.35 + 0.55 * (number + 0.5) / len(pairs)  # a height for each line, so that none hides another
+        start, end = (np.array([box[::2].mean(), box[1] + down * (box[3] - box[1])], int) for box in (boxes[0][i], boxes[1][j]))
+        cv2.line(pixels, start, end, colour, 2, cv2.LINE_AA)
+        for point in (start, end):
+            cv2.circle(pixels, point, 4, colour, cv2.FILLED, cv2.LINE_AA)
+        middle = start + (end - start) * (pixels.shape[1] / 2 - start[0]) / (end[0] - start[0])
+        tag(pixels, (int(middle[0]) - 18, int(middle[1]) + 8), colour, f"{explanation.matches[i, j]:.2f}")
+    for letter, side, side_colours in zip("qg", boxes, colours, strict=True):
+        for person, (box, colour) in enumerate(zip(side, side_colours, strict=True), 1):
+            mark(pixels, box, colour, f"{letter}{person}" + (" out" if colour == GREY else ""))
+    return pixels
+
+
+def weights(query: View, gallery: View, explanation: Explanation, meaning: str) -> np.ndarray:
+    """How much each person counted, from blue to red (the multi-granularity paper's figure 3)."""
+    sides = []
+    for name, view, shares in (("query", query, explanation[1]), ("gallery", gallery, explanation[2])):
+        pixels, boxes = tile(view, LARGE)
+        for box, share in zip(boxes, shares.tolist(), strict=True):
+            mark(pixels, box, (int(40 + 190 * share), 70, int(230 - 190 * share)), f"{share:.2f}", 3)
+        sides.append(captioned(pixels, f"{name}: {meaning}"))
+    return np.hstack(sides)
+
+
+def candidates(query: View, explanation: Explanation, depth: DepthSettings) -> np.ndarray | None:
+    """The depth map and the likeliest candidate graphs (the random-walk paper's figure 4), if the method has them."""
+    if (weighed := explanation.candidates) is None or not query.nearness:
+        return None
+    tiles = [captioned(_depth(query, depth).pixels, "depth: brighter is nearer")]
+    for place, index in enumerate(np.argsort(-weighed.odds, stable=True)[:SHOWN_CANDIDATES]):
+        pixels, boxes = tile(query, SMALL)
+        inside = [i for i in np.argsort(query.nearness) if weighed.members[index, i]]
+        shown = pixels // 3
+        for x1, y1, x2, y2 in boxes[inside]:
+            shown[y1:y2, x1:x2] = pixels[y1:y2, x1:x2]
+        nodes = (boxes[inside, :2] + boxes[inside, 2:]) // 2
+        for start, end in pairwise(nodes):
+            cv2.line(shown, start, end, PALETTE[1], 2, cv2.LINE_AA)
+        for node in nodes:
+            cv2.circle(shown, node, 5, PALETTE[1], cv2.FILLED, cv2.LINE_AA)
+        text = f"affinity {weighed.affinity[index]:.2f}, chosen {weighed.odds[index]:.0%}"
+        tiles.append(captioned(shown, text, WHITE if place else RIGHT))
+    return np.hstack(tiles)
+
+
+def _depth(view: View, settings: DepthSettings) -> Tile:
+    if (depth_map := cached_map(view, settings)) is None:  # all that is known is each person's value
+        depth_map = np.zeros(view.extent[::-1], np.float32)
+        for nearness, (x1, y1, x2, y2) in sorted(zip(view.nearness, view.boxes.astype(int).tolist(), strict=True)):
+            depth_map[y1:y2, x1:x2] = nearness
+    grey = (255 * depth_map.astype(np.float32) / max(float(depth_map.max()), 1e-6)).astype(np.uint8)
+    shown = frame(view, cv2.cvtColor(cv2.applyColorMap(grey, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB), SMALL)
+    for box, nearness in zip(shown.boxes, view.nearness, strict=True):
+        mark(shown.pixels, box, WHITE, f"{nearness:.2f}"[1:] if nearness < 0.995 else "1", 1)
+    return shown
+
+
+def save_run_figures(folder: Path, results: Results, method: Method) -> list[Path]:
+    """Rankings, worst failures first, and explanations of true pairs from the worst query to the best."""
+    task = results.task
+    queries, gallery = ([task.views[i] for i in side.tolist()] for side in (task.queries, task.gallery))
+    order = sorted((i for i, r in enumerate(results.queries) if r.first_hit), key=lambda i: -results.queries[i].first_hit)
+
+    def rankings(rows: Sequence[int]) -> list[np.ndarray | None]:
+        return [ranking(queries[i], [gallery[j] for j in results.queries[i].top], results.queries[i]) for i in rows]
+
+    def spread(count: int) -> list[int]:
+        return [order[i] for i in np.unique(np.linspace(0, len(order) - 1, count).astype(int))]
+
+    figures = {"worst": rankings(order[:SHOWN_RANKINGS]), "rankings": rankings(spread(SHOWN_RANKINGS))}
+    if not method.needs.whole_view:
+        partner = dict(task.true_pairs.tolist())
+        pairs = [(row, partner[row]) for row in spread(SHOWN_PAIRS)]
+        explained = results.comparison.explain(*torch.tensor(pairs, device=method.device).unbind(1))
+        shown = [(queries[i], gallery[j], why) for (i, j), why in zip(pairs, explained, strict=True)]
+        figures["correspondences"] = [correspondences(*pair) for pair in shown]
+        figures["importance"] = [weights(*pair, method.weights_mean) for pair in shown]
+        figures["candidates"] = [candidates(query, why, method.needs.depth) for query, _, why in shown]
+    paths = []
+    for name, rows in figures.items():
+        if drawn := [row for row in rows if row is not None]:
+            paths.append(folder / f"{name}.jpg")
+            with atomic(paths[-1]) as file:
+                file.write(encode_picture(stacked(drawn)))
+    return paths

@@ -1,0 +1,53 @@
+"""Reading the metrics.json of run folders."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+
+FORMAT = 1
+Percent = Annotated[float, Field(ge=0, le=100.001)]
+
+
+class Run(BaseModel):
+    """The part of metrics.json that the leaderboard reads."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format: Annotated[int, Field(le=FORMAT)]
+    rank1: Percent
+    rank5: Percent
+    rank10: Percent
+    rank20: Percent
+    mAP: Percent
+    f_score: Percent | None
+    name: str
+    dataset: str
+    fingerprint: str
+    protocol: str
+    boxes: str
+    centre_cameras: bool
+    seed: int
+    trial: int
+    seconds: dict[str, float]
+    recipe: dict[str, Any]
+    cmc: Annotated[list[Percent], Field(min_length=20)]
+    by_group: Annotated[list[tuple[PositiveInt, int, float]], Field(min_length=1)]
+
+
+def read_runs(folders: list[Path]) -> tuple[list[Run], list[str]]:
+    """The runs in or under these folders, oldest first, and a line on each that could not be read."""
+    found = {path.parent for folder in folders for name in ("metrics.json", "run.json") for path in folder.rglob(name)}
+    runs, skipped = [], []
+    for folder in sorted(found):
+        path = folder / "metrics.json"
+        try:
+            runs.append((path.stat().st_mtime, Run.model_validate_json(path.read_bytes())))
+        except FileNotFoundError:
+            skipped.append(f"{folder}: no metrics.json yet")
+        except OSError as error:
+            skipped.append(f"{path}: {error.strerror}")
+        except ValidationError as errors:
+            first = errors.errors()[0]
+            skipped.append(": ".join([str(path), *map(str, first["loc"][:1]), first["msg"]]))
+    return [run for _, run in sorted(runs, key=lambda item: item[0])], skipped

@@ -1,0 +1,1 @@
+"""What every method shares: the contract, describing, shortlists, metrics and calibration."""

@@ -1,0 +1,61 @@
+"""Describing views: each once, split among the processes."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from grouprw.data.crops import crop_batches, layout_of
+from grouprw.data.view import View
+from grouprw.hardware import Precision, autocast, gather, my_share
+from grouprw.progress import progress
+from grouprw.retrieval.contract import Descriptions, Method, Needs
+from grouprw.scene.depth import add_depth
+
+BATCH_PIXELS = {"cpu": 2**19, "cuda": 2**23}
+"""A CPU is fastest while a batch's activations stay in its caches, and a GPU when it is full."""
+
+
+def prepare(views: Sequence[View], needs: Needs, device: torch.device) -> list[View]:
+    """Verified views as a method needs them."""
+    return add_depth([view.as_one() for view in views] if needs.whole_view else views, needs.depth, device)
+
+
+@torch.no_grad()
+def features_of(method: Method, views: Sequence[View], precision: Precision) -> list[Tensor]:
+    """(n, P, D) on the CPU for each prepared view."""
+    size, mine, features = method.needs.crop_size, my_share(views), {}
+    people = max(BATCH_PIXELS.get(method.device.type, BATCH_PIXELS["cpu"]) // (size[0] * size[1]), 1)
+    with autocast(method.device, precision):
+        described = (
+            pair
+            for positions, batch in crop_batches(mine, size, people)
+            for pair in zip(
+                positions,
+                method.describe(batch.to(method.device)).float().cpu().split([len(mine[p]) for p in positions]),
+                strict=True,
+            )
+        )
+        features.update(progress(described, "Describing views", len(mine)))
+    return gather([features[position] for position in range(len(mine))])
+
+
+def assemble(views: Sequence[View], features: Sequence[Tensor], device: torch.device) -> Descriptions:
+    return Descriptions(
+        torch.cat(list(features)).to(device),
+        torch.cat([torch.from_numpy(layout_of(view)) for view in views]).to(device),
+        torch.tensor([len(view) for view in views], device=device),
+    )
+
+
+def centre_cameras(described: Descriptions, cameras: Sequence[str]) -> Descriptions:
+    """Subtract from each person the mean of their camera, which needs no identities."""
+    numbers = {camera: number for number, camera in enumerate(sorted(set(cameras)))}
+    camera = described.sizes.new_tensor([numbers[name] for name in cameras])[described.owners]
+    features = described.features.clone()
+    for number in numbers.values():
+        own = features[camera == number]
+        # A camera that saw one person would centre them to nothing.
+        features[camera == number] -= (own if len(own) > 1 else described.features).mean(0)
+    return Descriptions(F.normalize(features, dim=-1, out=features), described.layout, described.sizes)

@@ -1,0 +1,48 @@
+"""The papers' ablations, each a table of named overrides."""
+
+from typing import Any
+
+Overrides = dict[str, Any]
+
+_WALK, _MATCHING, _CIRCLE = "model.matcher.selection", "model.matcher.rounds", "model.loss.group"
+_BACKBONES = {
+    "ResNet-50": "resnet50.a1_in1k",
+    "DenseNet-161": "densenet161.tv_in1k",
+    "EfficientNet-B7": "tf_efficientnet_b7.ns_jft_in1k",
+    "Swin-T": "swin_tiny_patch4_window7_224.ms_in1k",
+}
+_MODULES = ((), ("RW",), ("GM",), ("CL",), ("RW", "CL"), ("GM", "CL"), ("RW", "GM", "CL"))
+_OFF: dict[str, Overrides] = {"RW": {_WALK: "none"}, "GM": {_MATCHING: 0}, "CL": {_CIRCLE: "logistic"}}
+PAPER: Overrides = {
+    _WALK: "paper",
+    "model.matcher.assignment": False,
+    **{f"model.loss.{name}": 0 for name in ("identity", "triplet", "correspondence", "noise")},
+    "model.optimiser.lr": 1e-4,
+    "model.optimiser.head_lr": 1e-4,
+    "model.optimiser.layer_decay": 1,
+}
+"""The model and losses as the random-walk paper states them."""
+
+ABLATIONS: dict[str, dict[str, Overrides]] = {
+    "parts": {f"P = {parts}": {"model.encoder.parts": parts} for parts in (2, 4, 6, 8)},
+    "backbones": {"ViT": {}} | {name: {"model.encoder.backbone": model} for name, model in _BACKBONES.items()},
+    "modules": {
+        " + ".join(on) or "base": {key: value for name in _OFF if name not in on for key, value in _OFF[name].items()}
+        for on in _MODULES
+    },
+    "depth": {
+        source + (" with token" if token else ""): {"model.depth.source": source, "model.encoder.depth_token": token}
+        for source, token in (("dpt", True), ("dpt", False), ("geometry", True), ("geometry", False), ("none", False))
+    },
+    "paper": {"as configured": {}, "literal": PAPER},
+    "multigrain": {
+        "full": {},
+        "global": {"model.granularity": "global"},
+        "finer": {"model.granularity": "finer"},
+        "finer + middle": {"model.granularity": "middle"},
+        "no importance": {"model.importance": False},
+        "no threshold": {"model.threshold": 0},
+        "no penalty": {"model.penalty": 0},
+        "hyper-graph": {"model.matching": "hypergraph"},
+    },
+}

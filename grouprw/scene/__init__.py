@@ -1,0 +1,1 @@
+"""Pretrained models that look at a whole picture: depth and person detection."""

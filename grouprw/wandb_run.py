@@ -1,0 +1,20 @@
+"""Starting W&B without ever prompting."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+
+def start_wandb(folder: Path, project: str, offline: bool, **options: Any) -> Any:
+    """A run that is online if the user is logged in and has not asked otherwise. Offline, it contacts nothing."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    mode = "offline" if offline else wandb.setup().settings.mode
+    if mode == "online" and not wandb.login(prompt=False, verify=False):
+        mode = "offline"
+    online = mode == "online"
+    # The system monitor asks a cloud metadata address about the machine. Console capture would upload file names.
+    settings = wandb.Settings(x_disable_stats=not online, x_disable_machine_info=not online, console="off", quiet=True)
+    resume = "allow" if online and "id" in options else None
+    return wandb.init(project=project, dir=folder, mode=mode, resume=resume, settings=settings, **options)
