@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from grouprw.errors import InputError
-from grouprw.methods import METHODS
 from grouprw.run.config import Layer, flatten, keys_of, read_layer, schema
+from grouprw.run.methods import METHODS
 
 Command = Callable[[argparse.Namespace], None]
 
@@ -27,7 +27,9 @@ def add_command(commands: Any, name: str, command: Command, **options: Any) -> a
 def add_configured(commands: Any, name: str, command: Command) -> argparse.ArgumentParser:
     epilog = "Any config key can follow as an option, such as --data.root DIR. `grouprw keys` lists them."
     parser = add_command(commands, name, command, epilog=epilog)
-    parser.add_argument("--config", action="append", default=[], help="a YAML file or a shipped config; may be repeated")
+    parser.add_argument(
+        "--config", action="append", default=[], help="a YAML file or a shipped config; may be repeated"
+    )
     return parser
 
 
@@ -56,7 +58,9 @@ def keys(_: argparse.Namespace) -> None:
     """List every config key with its default, as Markdown."""
     described = {method: list(keys_of(schema(method)())) for method in METHODS}
     sections = {"Every run": [key for key in described["randomwalk"] if not key[0].startswith("model.")]}
-    sections |= {f"`method: {m}`": [key for key in all_ if key[0].startswith("model.")] for m, all_ in described.items()}
+    sections |= {
+        f"`method: {m}`": [key for key in all_ if key[0].startswith("model.")] for m, all_ in described.items()
+    }
     for title, section in sections.items():
         print(f"### {title}\n\n| key | default | meaning |\n|---|---|---|")
         for key, default, meaning in section:

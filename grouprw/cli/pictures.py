@@ -36,7 +36,9 @@ def add_commands(commands: Any) -> None:
     defaults = DetectorSettings()
     for parser in (matcher, detector):
         parser.add_argument("--detector", default=defaults.model, help="a transformers detector (default: %(default)s)")
-        parser.add_argument("--threshold", type=share, default=defaults.threshold, help="of its confidence (default: %(default)s)")
+        parser.add_argument(
+            "--threshold", type=share, default=defaults.threshold, help="of its confidence (default: %(default)s)"
+        )
 
     composer = add_command(commands, "compose", compose)
     composer.add_argument("crops", type=Path, help="person crops, named as in PKU-Reid or Market-1501")
@@ -84,7 +86,9 @@ def detect(options: argparse.Namespace) -> None:
     if not views:
         raise InputError(f"nobody was found in the pictures under {options.folder}")
     write_table(table, views)
-    print(f"{sum(map(len, views)):,} people in {len(views):,} pictures of {len({v.group for v in views}):,} groups: {table}")
+    print(
+        f"{sum(map(len, views)):,} people in {len(views):,} pictures of {len({v.group for v in views}):,} groups: {table}"
+    )
 
 
 def compose(options: argparse.Namespace) -> None:

@@ -110,7 +110,9 @@ def _clip(member: Member, view: View) -> Member:
     return member._replace(box=box)
 
 
-def verify(views: Sequence[View], skip: Callable[[InputError], None] | None = None, known: Extents | None = None) -> list[View]:
+def verify(
+    views: Sequence[View], skip: Callable[[InputError], None] | None = None, known: Extents | None = None
+) -> list[View]:
     """The views with `digest` and `extent`, and their boxes clipped to the picture.
 
     An unreadable picture raises, unless `skip` is given to hear of it; its views are then left out.

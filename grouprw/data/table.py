@@ -89,7 +89,9 @@ def _rows(path: Path) -> Iterator[Row]:
             continue
         origin = f"{path}, row {number}"
         if any(record[len(names) :]):
-            raise InputError(f"{origin}: {len(record)} cells under {len(names)} columns; quote cells with {separator!r}")
+            raise InputError(
+                f"{origin}: {len(record)} cells under {len(names)} columns; quote cells with {separator!r}"
+            )
         if any("\n" in cell for name, cell in zip(names, record, strict=False) if name in COLUMNS):
             raise InputError(f"{origin}: a cell runs over several lines; is a quotation mark left open?")
         cells = dict(zip(names, record + [""] * len(names), strict=False))

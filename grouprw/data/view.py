@@ -41,9 +41,7 @@ class View:
 
     def __post_init__(self) -> None:
         if len(self.members) > MAX_PEOPLE:
-            raise InputError(
-                f"{self.origin}: this view has {len(self.members)} people, and the limit is {MAX_PEOPLE}"
-            )
+            raise InputError(f"{self.origin}: this view has {len(self.members)} people, and the limit is {MAX_PEOPLE}")
         # Label files list members in an order that gives the answer away, so it ends here.
         object.__setattr__(self, "members", tuple(sorted(self.members)))
 

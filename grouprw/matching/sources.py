@@ -35,7 +35,7 @@ def table_in(path: Path) -> Path | None:
 
 def views_of(source: Source) -> list[View]:
     """Unverified views. A picture that came without boxes is a view without members."""
-    items = [source] if isinstance(source, Item) else source
+    items = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
     return [view for number, item in enumerate(items, 1) for view in _views(item, f"array {number}")]
 
 

@@ -12,7 +12,9 @@ def soft_assignment(gain: Tensor, iterations: int = 12) -> tuple[Tensor, Tensor]
     need no gradient. Both sides move at once, half way, which keeps the result the same when the views are swapped.
     """
     with torch.no_grad():
-        weights = gain.clamp(max=60).exp().permute(1, 2, 0).contiguous()  # pairs last: n and m are too short to vectorise
+        weights = (
+            gain.clamp(max=60).exp().permute(1, 2, 0).contiguous()
+        )  # pairs last: n and m are too short to vectorise
         ours, theirs = (1 + weights.sum(1)).rsqrt(), (1 + weights.sum(0)).rsqrt()
         for _ in range(iterations):
             ours, theirs = (

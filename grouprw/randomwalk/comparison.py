@@ -10,10 +10,8 @@ from grouprw.randomwalk.matcher import GroupMatcher, Verdict
 from grouprw.retrieval.contract import Candidates, Descriptions, Explanation
 from grouprw.retrieval.pairs import buckets, merge, one_to_one, screen, shortlist
 
-BUDGET = {"cpu": 2**21, "cuda": 2**26}
-"""Numbers in the largest tensor of one batch of pairs."""
 LEAST_MATCH = 0.2
-"""A smaller share of the assignment is not reported as a match."""
+"""A less certain match is not reported."""
 
 
 class WalkComparison:
@@ -40,7 +38,9 @@ class WalkComparison:
         for pairs, ours, theirs in self._batches(queries, gallery):
             similarity = self.matcher.similarity(self.queries.features[ours], self.gallery.features[theirs])
             verdict = self._judge(ours, theirs, similarity)
-            explanations.update(zip(pairs.tolist(), _explanations(verdict), strict=True))
+            explanations.update(
+                zip(pairs.tolist(), _explanations(verdict, self.matcher.affinity(similarity)), strict=True)
+            )
         return [explanations[pair] for pair in range(len(queries))]
 
     def _batches(self, queries: Tensor, gallery: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
@@ -50,8 +50,7 @@ class WalkComparison:
         def cost(n: int, m: int) -> int:
             return max(n, m) ** 3 + (n + m) * width
 
-        budget = BUDGET.get(queries.device.type, BUDGET["cpu"])
-        for pairs, n, m in buckets(self.queries.sizes[queries], self.gallery.sizes[gallery], cost, budget):
+        for pairs, n, m in buckets(self.queries.sizes[queries], self.gallery.sizes[gallery], cost):
             yield pairs, self.queries.members(queries[pairs], n), self.gallery.members(gallery[pairs], m)
 
     def _judge(self, ours: Tensor, theirs: Tensor, similarity: Tensor) -> Verdict:
@@ -62,8 +61,10 @@ class WalkComparison:
         )
 
 
-def _explanations(verdict: Verdict) -> Iterator[Explanation]:
-    matches = verdict.plan.clamp(max=1) * (one_to_one(verdict.plan) & (verdict.plan >= LEAST_MATCH))
+def _explanations(verdict: Verdict, affinity: Tensor) -> Iterator[Explanation]:
+    # Two people who are merely left over get much of the plan, so they also have to look alike.
+    sure = verdict.plan.clamp(max=1) * affinity.sigmoid()
+    matches = sure * (one_to_one(verdict.plan) & (sure >= LEAST_MATCH))
     plain = [tensor.cpu().numpy() for tensor in (matches, *verdict.memberships)]
     if (selection := verdict.selection) is None:
         yield from map(Explanation, *plain)

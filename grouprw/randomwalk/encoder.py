@@ -24,7 +24,7 @@ def _backbone(settings: EncoderSettings, pretrained: bool) -> nn.Module:
     except RuntimeError as error:
         raise InputError(f"model.encoder.backbone: {error}") from None
     options: dict[str, object] = {"img_size": settings.size} if fixed else {}
-    if settings.drop_path and not name.startswith("densenet"):  # which has no residual path to drop
+    if not name.startswith("densenet"):  # which has no residual path to drop
         options["drop_path_rate"] = settings.drop_path
     with loading(name):
         return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)

@@ -90,5 +90,7 @@ class GroupMatcher(nn.Module):
             plan, _ = soft_assignment(affinity + biases[0][:, :, None] + biases[1][:, None])
             return Verdict(score, plan, memberships, selection)
         (our_price, our_bonus), (their_price, their_bonus) = map(self.price, (ours, theirs), memberships)
-        plan, value = soft_assignment(affinity + (our_price + our_bonus)[:, :, None] + (their_price + their_bonus)[:, None])
+        plan, value = soft_assignment(
+            affinity + (our_price + our_bonus)[:, :, None] + (their_price + their_bonus)[:, None]
+        )
         return Verdict(score + value - our_price.sum(1) - their_price.sum(1), plan, memberships, selection)

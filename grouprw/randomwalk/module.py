@@ -63,7 +63,9 @@ class RandomWalk(TrainedMethod):
             group["lr"] = settings.lr * group.pop("lr_scale")
         head = [p for name, p in self.named_parameters() if p.requires_grad and not name.startswith("encoder.backbone")]
         groups.sort(key=lambda group: -group["lr"])
-        optimiser = torch.optim.AdamW([*groups, {"params": head, "lr": settings.head_lr, "weight_decay": 0}], fused=True)
+        optimiser = torch.optim.AdamW(
+            [*groups, {"params": head, "lr": settings.head_lr, "weight_decay": 0}], fused=True
+        )
 
         def rate(step: int) -> float:
             falling = (1 + math.cos(math.pi * step / self.steps)) / 2 if settings.schedule == "cosine" else 1

@@ -14,9 +14,7 @@ LOGIT_RANGE = 4
 """A score of this many log-odds becomes a similarity of 0.73 for the circle loss."""
 
 
-def person_losses(
-    parts: Tensor, prototypes: Tensor, batch: TrainingBatch, settings: LossSettings
-) -> dict[str, Tensor]:
+def person_losses(parts: Tensor, prototypes: Tensor, batch: TrainingBatch, settings: LossSettings) -> dict[str, Tensor]:
     """Weighted losses on `parts` (N, P, D). They are 0 where nobody is labelled."""
     similarity = parts.flatten(1) @ parts.flatten(1).T / parts.shape[1]
     return {
@@ -38,7 +36,7 @@ def group_losses(
     parts: Tensor, matcher: GroupMatcher, batch: TrainingBatch, settings: LossSettings
 ) -> tuple[dict[str, Tensor], Tensor]:
     """Weighted losses on every pair of the batch's views, and how many people the walk drops from a true pair's view."""
-    parts = blur(parts, settings.noise)
+    parts = blur(parts.detach().lerp(parts, settings.feedback), settings.noise)
     similarity, views = matcher.similarity(parts, parts), len(batch.members)
     graphs = Graphs(matcher.embed(parts)[batch.members], batch.layout[batch.members], batch.members >= 0)
     first, second = torch.triu_indices(views, views, 1, device=parts.device)

@@ -55,6 +55,8 @@ class LossSettings(Settings):
     """Weight of the batch-hard triplet loss on labelled people."""
     correspondence: NonNegativeFloat = 1
     """Weight of the loss that makes the affinity of two labelled people the log-odds that they are one."""
+    feedback: Share = 0.1
+    """Share of the matcher's gradient that reaches the encoder. In full, it drowns the person losses."""
     noise: NonNegativeFloat = 0.5
     """Noise on the features that the matcher trains on, since the encoder errs far less on people it has learnt."""
 

@@ -61,12 +61,13 @@ def correspondences(query: View, gallery: View, explanation: Explanation) -> np.
     for number, ((i, j), colour) in enumerate(zip(pairs, cycle(PALETTE), strict=False)):
         colours[0][i] = colours[1][j] = colour
         down = 0.35 + 0.55 * (number + 0.5) / len(pairs)  # a height for each line, so that none hides another
-        start, end = (np.array([box[::2].mean(), box[1] + down * (box[3] - box[1])], int) for box in (boxes[0][i], boxes[1][j]))
+        start, end = (
+            np.array([box[::2].mean(), box[1] + down * (box[3] - box[1])], int) for box in (boxes[0][i], boxes[1][j])
+        )
         cv2.line(pixels, start, end, colour, 2, cv2.LINE_AA)
         for point in (start, end):
             cv2.circle(pixels, point, 4, colour, cv2.FILLED, cv2.LINE_AA)
-        middle = start + (end - start) * (pixels.shape[1] / 2 - start[0]) / (end[0] - start[0])
-        tag(pixels, (int(middle[0]) - 18, int(middle[1]) + 8), colour, f"{explanation.matches[i, j]:.2f}")
+        tag(pixels, (int(end[0]) + 6, int(end[1]) + 8), colour, f"{explanation.matches[i, j]:.2f}")
     for letter, side, side_colours in zip("qg", boxes, colours, strict=True):
         for person, (box, colour) in enumerate(zip(side, side_colours, strict=True), 1):
             mark(pixels, box, colour, f"{letter}{person}" + (" out" if colour == GREY else ""))
@@ -121,7 +122,9 @@ def save_run_figures(folder: Path, results: Results, method: Method) -> list[Pat
     """Rankings, worst failures first, and explanations of true pairs from the worst query to the best."""
     task = results.task
     queries, gallery = ([task.views[i] for i in side.tolist()] for side in (task.queries, task.gallery))
-    order = sorted((i for i, r in enumerate(results.queries) if r.first_hit), key=lambda i: -results.queries[i].first_hit)
+    order = sorted(
+        (i for i, r in enumerate(results.queries) if r.first_hit), key=lambda i: -results.queries[i].first_hit
+    )
 
     def rankings(rows: Sequence[int]) -> list[np.ndarray | None]:
         return [ranking(queries[i], [gallery[j] for j in results.queries[i].top], results.queries[i]) for i in rows]

@@ -9,7 +9,14 @@ import numpy as np
 from grouprw.report.runs import Run
 from grouprw.storage import digest
 
-METRICS = {"rank1": "Rank-1", "rank5": "Rank-5", "rank10": "Rank-10", "rank20": "Rank-20", "mAP": "mAP", "f_score": "F-score"}
+METRICS = {
+    "rank1": "Rank-1",
+    "rank5": "Rank-5",
+    "rank10": "Rank-10",
+    "rank20": "Rank-20",
+    "mAP": "mAP",
+    "f_score": "F-score",
+}
 RESAMPLES = 1000
 
 
@@ -62,11 +69,14 @@ def standings(runs: list[Run]) -> list[Table]:
         repeats = tables.setdefault((run.dataset, protocol), {}).setdefault((run.name, digest(run.recipe)), {})
         earlier = repeats.get(key := (run.fingerprint, run.seed, run.trial))
         repeats[key] = run.model_copy(update={"seconds": earlier.seconds | run.seconds}) if earlier else run
-    return [Table(*title, _rows([list(row.values()) for row in rows.values()])) for title, rows in sorted(tables.items())]
+    return [
+        Table(*title, _rows([list(row.values()) for row in rows.values()])) for title, rows in sorted(tables.items())
+    ]
 
 
 def _rows(pools: list[list[Run]]) -> list[Row]:
     """Recipes that share a name are told apart by the keys in which they differ."""
+
     def name(run: Run) -> str:
         return run.name + (", cameras centred" if run.centre_cameras else "")
 

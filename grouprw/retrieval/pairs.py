@@ -8,6 +8,9 @@ from torch_geometric.utils import scatter
 
 from grouprw.retrieval.contract import Descriptions
 
+BUDGETS = {"cpu": 2**22, "cuda": 2**27}
+"""Numbers in the main tensors of one batch of pairs."""
+
 
 def screen(similarity: Tensor, queries: Descriptions, gallery: Descriptions) -> Tensor:
     """(Q, G) cheap scores from `similarity` (N, N): the mean, over both views' people, of each one's best match."""
@@ -33,11 +36,12 @@ def merge(cheap: Tensor, listed: Tensor, full: Tensor) -> Tensor:
 
 
 def buckets(
-    query_sizes: Tensor, gallery_sizes: Tensor, cost: Callable[[int, int], int], budget: int
+    query_sizes: Tensor, gallery_sizes: Tensor, cost: Callable[[int, int], int]
 ) -> Iterator[tuple[Tensor, int, int]]:
     """Positions among B pairs that all have n and m people, few enough that their `cost(n, m)` fits the budget."""
     if not len(query_sizes):
         return
+    budget = BUDGETS.get(query_sizes.device.type, BUDGETS["cpu"])
     base = int(gallery_sizes.max()) + 1
     keys, order = (query_sizes * base + gallery_sizes).sort(stable=True)
     kinds, counts = keys.unique_consecutive(return_counts=True)

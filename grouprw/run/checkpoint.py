@@ -9,10 +9,10 @@ import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from grouprw.errors import InputError
-from grouprw.methods import METHODS
 from grouprw.retrieval.calibration import Calibration
 from grouprw.retrieval.contract import Method, TrainedMethod
 from grouprw.run.config import Config, resolve
+from grouprw.run.methods import METHODS
 from grouprw.storage import atomic
 
 FORMAT = 1

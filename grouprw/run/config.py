@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, SerializeAsA
 
 from grouprw.data.settings import DataSettings
 from grouprw.errors import InputError
-from grouprw.methods import METHODS
+from grouprw.run.methods import METHODS
 from grouprw.settings import Settings
 
 PACKAGE = Path(__file__).parents[1]

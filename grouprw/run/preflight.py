@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from grouprw.data.dataset import load_dataset
 from grouprw.data.settings import DataSettings
 from grouprw.data.view import View
-from grouprw.methods import METHODS
 from grouprw.retrieval.describe import prepare
 from grouprw.retrieval.protocol import Task
 from grouprw.run.cluster import plan_cluster
 from grouprw.run.config import Config
 from grouprw.run.job import test_views
+from grouprw.run.methods import METHODS
 
 
 def _counts(name: str, views: Sequence[View]) -> str:
@@ -35,7 +35,9 @@ def report_on(settings: DataSettings) -> None:
     print(" " * 12 + "".join(f"{column:>13}" for column in columns))
     print("\n".join(_counts(name, views) for name, views in splits.items() if views))
     unanswerable = len(task.queries) - task.answerable
-    print(f"{len(task.queries):,} queries ({unanswerable:,} with no possible match), {len(task.gallery):,} gallery views")
+    print(
+        f"{len(task.queries):,} queries ({unanswerable:,} with no possible match), {len(task.gallery):,} gallery views"
+    )
     task.require_matches(str(settings.root))
 
 

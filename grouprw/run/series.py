@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from grouprw.errors import InputError, ModelUnavailable
-from grouprw.methods import METHODS
 from grouprw.run.ablations import ABLATIONS, Overrides
 from grouprw.run.checkpoint import Checkpoint, read_checkpoint
 from grouprw.run.config import Config, Layer, over_checkpoint, resolve
 from grouprw.run.job import test
+from grouprw.run.methods import METHODS
 from grouprw.run.training import train
 from grouprw.storage import safe_name
 

@@ -9,7 +9,6 @@ from torch.utils.data import DataLoader, Sampler
 from grouprw.data.batches import TrainingBatches, identities, steps_per_epoch
 from grouprw.data.dataset import repeated_groups
 from grouprw.errors import InputError
-from grouprw.methods import METHODS
 from grouprw.retrieval.contract import TrainedMethod
 from grouprw.retrieval.describe import prepare
 from grouprw.retrieval.evaluate import evaluate
@@ -19,6 +18,7 @@ from grouprw.run.cluster import plan_cluster
 from grouprw.run.config import Config
 from grouprw.run.folder import RunFolder
 from grouprw.run.job import Job, headline, view_keys
+from grouprw.run.methods import METHODS
 from grouprw.run.supervisor import Keeper, Monitor
 
 
@@ -95,4 +95,6 @@ def _fit(job: Job, method: TrainedMethod, done: int, steps: int, seen: frozenset
         Keeper(job.folder.checkpoint, config.trainer, job.tracker, job.requeue, validate, describe_run),
     ]
     with job.timing("train"), job.requeue.between_steps():
-        cluster.trainer.fit(method.train(), loader, ckpt_path=job.folder.checkpoint if done else None, weights_only=True)
+        cluster.trainer.fit(
+            method.train(), loader, ckpt_path=job.folder.checkpoint if done else None, weights_only=True
+        )

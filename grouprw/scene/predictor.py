@@ -104,7 +104,7 @@ class PicturePredictor(LightningModule, ABC):
         with autocast(self.device, fastest_precision(self.device)):
             # No padding: it would make a picture's result depend on its neighbours in the batch.
             for _, alike in groupby(shown, key=lambda item: item[1].shape):
-                while batch := list(islice(alike, self.batch_sizes.get(self.device.type, 1))):  # noqa: B031
+                while batch := list(islice(alike, self.batch_sizes.get(self.device.type, 1))):
                     stacked = torch.stack([tensor for _, tensor in batch])
                     results = self.predict_step(stacked.to(self.device, memory_format=torch.channels_last))
                     for (view, _), result in zip(batch, results, strict=True):

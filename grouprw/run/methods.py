@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from grouprw.multigrain.settings import MultiGrainSettings
 from grouprw.randomwalk.settings import RandomWalkSettings
 from grouprw.settings import Settings
 
@@ -19,4 +20,5 @@ class Entry(NamedTuple):
 
 METHODS = {
     "randomwalk": Entry(RandomWalkSettings, "grouprw.randomwalk.module", "RandomWalk", trained=True),
+    "multigrain": Entry(MultiGrainSettings, "grouprw.multigrain.module", "MultiGrain", trained=False),
 }

@@ -1,0 +1,42 @@
+import argparse
+import contextlib
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import cv2
+import torch
+
+from benchmarks import accuracy, commands, multigrain, randomwalk
+from benchmarks.harness import DEVICE, PRECISION
+
+SPEED = [*randomwalk.CASES, *multigrain.CASES, *commands.CASES]
+CASES = {case.__name__: case for case in SPEED + accuracy.CASES}
+
+
+def main() -> None:
+    listing = "\n".join(f"  {name:<14}{case.__doc__}" for name, case in CASES.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("cases", nargs="*", default=[case.__name__ for case in SPEED], help="default: every speed case")
+    parser.add_argument("--repeats", type=int, default=3, help="interleaved rounds, of which the median counts")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies the backbone cases' inputs; try 16 on a GPU")
+    parser.add_argument(
+        "--runs", nargs="+", type=lambda path: Path(path).resolve(), default=[], help="trained run folders"
+    )
+    parser.add_argument("--pets", type=lambda path: Path(path).resolve(), help="folder of PETS frames and people.csv")
+    options = parser.parse_args()
+    cv2.setNumThreads(0)
+    name = torch.cuda.get_device_name() if DEVICE.type == "cuda" else platform.machine()
+    print(f"{name}, {torch.get_num_threads()} threads, {PRECISION}, torch {torch.__version__}")
+    for case in options.cases:
+        print(f"\n{case}: {CASES[case].__doc__}", flush=True)
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            os.environ["GROUPRW_CACHE"] = f"{scratch}/cache"
+            CASES[case](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""Accuracy checks that need real data: trained runs on composed groups, and PETS 2009 frames."""
+
+import csv
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torchvision.ops import box_iou
+
+from benchmarks.harness import DEVICE, PRECISION
+from grouprw.data.dataset import load_dataset
+from grouprw.data.pictures import verify
+from grouprw.data.settings import DetectorSettings
+from grouprw.data.view import Member, View
+from grouprw.retrieval.contract import Descriptions, Method
+from grouprw.retrieval.describe import assemble, features_of, prepare
+from grouprw.retrieval.evaluate import score
+from grouprw.retrieval.metrics import rank_queries
+from grouprw.retrieval.protocol import Task
+from grouprw.run.checkpoint import method_for_test, read_checkpoint
+from grouprw.scene.depth import add_depth
+from grouprw.scene.detector import PersonDetector
+from grouprw.scene.settings import DepthSettings
+
+PENALTIES = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
+LEVELS = (0.2, 0.3, 0.4, 0.5)
+
+
+@cache
+def _described(run: Path) -> tuple[Method, list[View], list[torch.Tensor]]:
+    checkpoint = read_checkpoint(run / "last.ckpt")
+    method = method_for_test(checkpoint.config, checkpoint).to(DEVICE)
+    views = prepare(load_dataset(checkpoint.config.data).test, method.needs, DEVICE)
+    return method, views, features_of(method, views, PRECISION)
+
+
+def _steady(views: list[View], features: list[torch.Tensor]) -> Iterator[tuple[View, torch.Tensor]]:
+    """Each view with only the members who are in every view of its group."""
+    for view, described in zip(views, features, strict=True):
+        always = set.intersection(*(set(other.people) for other in views if other.group == view.group)) - {""}
+        kept = [i for i, person in enumerate(view.people) if person in always]
+        members, nearness = tuple(view.members[i] for i in kept), tuple(view.nearness[i] for i in kept)
+        yield replace(view, members=members, nearness=nearness), described[kept]
+
+
+def _assignment(task: Task, described: Descriptions) -> np.ndarray:
+    """(settings, 2) Rank-1 and mAP of the Hungarian matching of cosines, less a level, with a price on the unmatched."""
+    queries, gallery = (described.select(side.to(DEVICE)) for side in (task.queries, task.gallery))
+    cosine = (queries.features.flatten(1) @ gallery.features.flatten(1).T / queries.features.shape[1]).cpu()
+    matched = np.full((len(queries), len(gallery), int(described.sizes.max())), np.nan)
+    for q, rows in enumerate(cosine.split(queries.sizes.tolist())):
+        for g, block in enumerate(rows.split(gallery.sizes.tolist(), 1)):
+            matched[q, g, : min(block.shape)] = block.numpy()[linear_sum_assignment(-block.numpy())]
+    surplus, found = (queries.sizes[:, None] - gallery.sizes).abs().cpu().numpy(), []
+    for penalty, level in ((penalty, level) for penalty in PENALTIES for level in LEVELS):
+        scores = np.nansum(np.maximum(matched - level, -2 * penalty), 2) - penalty * surplus
+        first_hit, precision = rank_queries(torch.from_numpy(scores), *task.judge(torch.arange(len(queries))))
+        found.append([100 * (first_hit == 1).double().mean(), 100 * precision.mean()])
+    return np.array(found)
+
+
+def modules(options: Namespace) -> None:
+    """The full model against plain assignment on the same encoder, at that baseline's best setting (--runs)."""
+    for name, choose in (("as composed", zip), ("steady", _steady)):
+        full, plain = [], []
+        for method, *all_of in map(_described, options.runs):
+            views, features = zip(*choose(*all_of), strict=True)
+            task, described = Task(views), assemble(views, features, DEVICE)
+            results = score(method, task, described)
+            full.append([results.cmc[0], results.mean_ap])
+            plain.append(_assignment(task, described))
+        best = np.array(plain)[:, np.mean(plain, 0)[:, 0].argmax()]
+        for label, values in (("full model", np.array(full)), ("assignment", best)):
+            print(f"  {name}, {label}: Rank-1 and mAP {values.mean(0).round(1)}; Rank-1 by run {values[:, 0].round(1)}")
+
+
+def shortlist(options: Namespace) -> None:
+    """mAP with a shortlist of a tenth of the gallery, and with every pair scored in full (--runs)."""
+    for run in options.runs:
+        method, views, features = _described(run)
+        task, found, settings = Task(views), [], method.settings
+        for length in (len(task.gallery) // 10, len(task.gallery)):
+            method.settings = settings.model_copy(
+                update={"matcher": settings.matcher.model_copy(update={"shortlist": length})}
+            )
+            found.append(score(method, task, assemble(views, features, DEVICE)).mean_ap)
+        method.settings = settings
+        open_set = json.loads((run / "metrics.json").read_text())["open_set"]
+        print(f"  {run.name}: {found[0]:.2f} against {found[1]:.2f}; open set: {open_set}")
+
+
+def _pets(folder: Path) -> list[View]:
+    """Each frame as a view. A member's label is their distance in metres."""
+    frames: dict[str, list[Member]] = {}
+    for row in csv.DictReader((folder / "people.csv").read_text().splitlines()):
+        box = tuple(float(row[edge]) for edge in ("x1", "y1", "x2", "y2"))
+        frames.setdefault(row["image"], []).append(Member(box, row["true_metres"], ""))
+    return verify([View(folder / image, tuple(members)) for image, members in frames.items()])
+
+
+def depth_order(options: Namespace) -> None:
+    """The share of people over 1 m apart whom each depth source puts in the right order (--pets)."""
+    for settings in (DepthSettings(), DepthSettings(source="geometry")):
+        right = [
+            (float(first) < float(second)) == (near > other)
+            for view in add_depth(_pets(options.pets), settings, DEVICE)
+            for (first, near), (second, other) in combinations(zip(view.people, view.nearness, strict=True), 2)
+            if abs(float(first) - float(second)) > 1
+        ]
+        print(f"  {settings.source}: {np.mean(right):.1%} of {len(right)} pairs")
+
+
+def detection(options: Namespace) -> None:
+    """Recall and precision of the default detector at IoU 0.5 (--pets)."""
+    views, hits = _pets(options.pets), 0
+    found = PersonDetector(DetectorSettings()).to(DEVICE).detect(views)
+    for view, members in zip(views, found, strict=True):
+        close = (
+            box_iou(torch.tensor([m.box for m in members]).view(-1, 4), torch.from_numpy(view.boxes)) >= 0.5
+        ).numpy()
+        hits += close[linear_sum_assignment(close, maximize=True)].sum()
+    print(f"  recall {hits / sum(map(len, views)):.3f}, precision {hits / sum(map(len, found)):.3f}")
+
+
+CASES = [modules, shortlist, depth_order, detection]

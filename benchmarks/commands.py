@@ -1,0 +1,91 @@
+"""The commands and the API, at an ordinary size and at ten times that."""
+
+import shutil
+import subprocess
+import sys
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import drawn_dataset, grouprw, race, seconds
+from grouprw import Matcher, Photo
+from grouprw.data.demo import DrawnPeople
+from grouprw.data.pictures import encode_picture
+from grouprw.data.table import write_table
+
+QUIET = "--wandb.mode", "disabled", "--trainer.devices", 1
+
+
+def _small_checkpoint() -> str:
+    """The model of small.yaml. Its speed does not depend on how long it has trained."""
+    drawn_dataset("few", 2, 2)
+    grouprw(
+        "train", "--config", "small.yaml", "--data.root", "few", "--trainer.max_steps", 1, "--run_dir", "run", *QUIET
+    )
+    return "run/last.ckpt"
+
+
+def start_up(options: Namespace) -> None:
+    """`grouprw --help`, and `grouprw leaderboard` on 50 runs, each as a new process."""
+    drawn_dataset("data", 0, 20)
+    grouprw("test", "--config", "multigrain.yaml", "--data.root", "data", "--run_dir", "run", *QUIET)
+    for number in range(50):
+        Path(f"runs/{number}").mkdir(parents=True)
+        Path(f"runs/{number}/metrics.json").write_text(
+            Path("run/metrics.json").read_text().replace("multigrain", f"m{number}")
+        )
+    run = partial(subprocess.run, check=True, capture_output=True)
+    calls = {
+        name: partial(run, [sys.executable, "-m", "grouprw", *name.split()]) for name in ("--help", "leaderboard runs")
+    }
+    for name, took in race(options.repeats, **calls).items():
+        print(f"  {name}: {took:.2f} s")
+
+
+def query(options: Namespace) -> None:
+    """One query with its boxes against a cached gallery of 5,000 views, through the API, with the small model."""
+    matcher, views = Matcher(_small_checkpoint()), drawn_dataset("data", 0, 1250)
+    photo = Photo(views[0].image, views[0].boxes + 1)
+    print(f"  describing {len(views)} views: {seconds(lambda: matcher.describe('data')):.0f} s")
+    print(f"  a query: {race(options.repeats, ours=lambda: matcher.match(photo, 'data'))['ours']:.2f} s")
+    print(f"  the first query of a new Matcher: {seconds(lambda: Matcher('run/last.ckpt').match(photo, 'data')):.2f} s")
+
+
+def growth(options: Namespace) -> None:
+    """Seconds inside each command, without start-up, at an ordinary size and at ten times that."""
+    checkpoint, people, rng = _small_checkpoint(), DrawnPeople(200), np.random.default_rng(0)
+    Path("crops").mkdir()
+    for name, camera in ((name, camera) for name in people.names for camera in (1, 2)):
+        Path(f"crops/{name}_0{camera}_1.jpg").write_bytes(encode_picture(people.crop(name, camera, rng)))
+    taken: dict[str, list[float]] = {}
+    for factor in (1, 10):
+        data, views = f"data{factor}", drawn_dataset(f"drawn{factor}", 0, 2 * factor + 2)
+        write_table(Path(f"query{factor}/groups.csv"), views[: 2 * factor])
+        Path(f"folders{factor}/group").mkdir(parents=True)
+        for view in views[: 2 * factor]:
+            shutil.copy(view.image, f"folders{factor}/group")
+        sizes = "--test-people", 100, "--train-groups", 20 * factor, "--test-groups", 10 * factor
+        calls = {
+            "compose, 120 views": ("compose", "crops", "--out", data, *sizes),
+            "check, 120 views": ("check", "--data.root", data),
+            "test with figures, 40 views": ("test", "--ckpt", checkpoint, "--data.root", data, *QUIET),
+            "match with its page, 2 x 120 views": (
+                "match",
+                f"query{factor}",
+                data,
+                "--ckpt",
+                checkpoint,
+                "--out",
+                "out",
+            ),
+            "detect, 2 pictures": ("detect", f"folders{factor}", "--threshold", 0.01),
+        }
+        for name, arguments in calls.items():
+            taken.setdefault(name, []).append(seconds(partial(grouprw, *arguments)))
+    for name, (ordinary, tenfold) in taken.items():
+        print(f"  {name}: {ordinary:.2f} s, and {tenfold:.2f} s ({tenfold / ordinary:.1f}x)")
+
+
+CASES = [start_up, query, growth]

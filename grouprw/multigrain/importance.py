@@ -1,0 +1,78 @@
+"""The importance of each person, from whom they were matched with (section III-D)."""
+
+from itertools import combinations
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+from torch_geometric.utils import scatter
+
+from grouprw.hardware import gather, my_share
+from grouprw.retrieval.contract import Descriptions
+
+TABULATED = 8192
+"""Distances among up to this many people are computed once; among more, for each view's matching sets."""
+
+
+def cosines(ours: Tensor, theirs: Tensor) -> Tensor:
+    """(..., N, N) mean over the parts of features (..., N, P, D)."""
+    return (ours.flatten(-2) @ theirs.flatten(-2).mT).div_(ours.shape[-2])
+
+
+def distance_of(cosine: Tensor) -> Tensor:
+    return (2 - 2 * cosine).clamp_(min=0).sqrt_()
+
+
+class Distances:
+    """Among the people of one side."""
+
+    def __init__(self, features: Tensor) -> None:
+        self.features = features
+        self.table = distance_of(cosines(features, features)).cpu().numpy() if len(features) <= TABULATED else None
+
+    def between(self, sets: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """A table that covers these sets of people, and the sets as positions in it."""
+        if self.table is not None:
+            return self.table, sets
+        people = np.unique(np.concatenate(sets))
+        features = self.features[torch.from_numpy(people)]
+        return distance_of(cosines(features, features)).cpu().numpy(), [people.searchsorted(each) for each in sets]
+
+
+def earth_movers(distances: np.ndarray) -> float:
+    """Equation 6. Every element holds one unit, so the best flow is an assignment."""
+    return float(distances[linear_sum_assignment(distances)].mean())
+
+
+def saliency(people: Tensor, distances: Tensor, total: int) -> Tensor:
+    """(N,) equation 5 from each match's person and distance; NaN for a matching set of fewer than two."""
+    order = distances.argsort(stable=True)
+    order = order[people[order].argsort(stable=True)]
+    counts = people.bincount(minlength=total)
+    middle = (counts.cumsum(0) - counts + (counts - 1) // 2).clamp(min=0)
+    return torch.where(counts > 1, distances[order][middle] / counts, torch.nan)
+
+
+def purity(people: Tensor, partners: Tensor, described: Descriptions, among: Distances) -> Tensor:
+    """(N,) equation 7, as a mean over the others; NaN where there are not two matching sets of two or more."""
+    counts = people.bincount(minlength=len(described.features))
+    sets = np.split(partners[people.argsort(stable=True)].cpu().numpy(), counts.cumsum(0)[:-1].tolist())
+    values: list[float] = []
+    for start, size in my_share(list(zip(described.starts.tolist(), described.sizes.tolist(), strict=True))):
+        known = [i for i in range(size) if len(sets[start + i]) > 1]
+        sums = np.full(size, np.nan)
+        if len(known) > 1:
+            table, places = among.between([sets[start + i] for i in known])
+            sums[known] = 0
+            for (i, first), (j, second) in combinations(zip(known, places, strict=True), 2):
+                sums[[i, j]] += earth_movers(table[first[:, None], second]) / (len(known) - 1)
+        values += sums.tolist()
+    return described.layout.new_tensor(gather(values))
+
+
+def combine(scores: Tensor, owners: Tensor) -> Tensor:
+    """(N,) equation 12 on `scores` (N, 3): each over its view's mean, or 1 where undefined, and then their mean."""
+    known = ~scores.isnan()
+    means = scatter(scores.nan_to_num(), owners) / scatter(known.float(), owners)
+    return (scores / means[owners]).nan_to_num(nan=1).mean(1)

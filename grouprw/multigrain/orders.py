@@ -1,0 +1,119 @@
+"""The affinity of each order, H times the acceptance tensor (equations 16 to 18), and its contractions.
+
+The paper writes all orders as one tensor of rank 3 over the n m candidate matches, and a step of the walk contracts it
+with x twice. Each class holds only the distinct entries of its order. Assignments are (B, n, m).
+"""
+
+import math
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from grouprw.multigrain.hypergraphs import Hypergraphs, distinct
+from grouprw.multigrain.settings import MultiGrainSettings
+
+TRIANGLE_ENTRIES = 2**24
+"""For one pair of views. Past about 22 people a side, only the query's most compact triangles are matched."""
+
+
+class Order(Protocol):
+    def step(self, x: Tensor) -> Tensor:
+        """The tensor contracted with `x` twice (equation 23)."""
+
+    def mean(self, matched: Tensor) -> Tensor:
+        """(B,) g of equation 26: the mean affinity of the subgroups that `matched` keeps whole, or 0."""
+
+
+def acceptance(ours: Tensor, theirs: Tensor, alpha: float) -> Tensor:
+    """Equation 16."""
+    return (ours - theirs).abs_().add_(alpha).reciprocal_().mul_(ours).mul_(theirs)
+
+
+def _total(values: Tensor) -> Tensor:
+    return values.sum((1, 2))
+
+
+class People:
+    def __init__(self, affinity: Tensor) -> None:
+        self.affinity = affinity
+
+    def step(self, x: Tensor) -> Tensor:
+        return self.affinity * x * x
+
+    def mean(self, matched: Tensor) -> Tensor:
+        return _total(self.affinity * matched) / _total(matched).clamp(min=1)
+
+
+class Pairs:
+    def __init__(self, affinity: Tensor) -> None:
+        """`affinity` is (B, n m, n m), symmetric, and 0 for two matches that share a person."""
+        self.affinity = affinity
+
+    def step(self, x: Tensor) -> Tensor:
+        """Two candidates p and q fill the entries (p, p, q), (p, q, p) and (p, q, q)."""
+        flat = x.flatten(1)
+        once, squared = (torch.stack([flat, flat * flat], 1) @ self.affinity).unbind(1)
+        return squared.addcmul(flat, once, value=2).view(x.shape)
+
+    def mean(self, matched: Tensor) -> Tensor:
+        flat, count = matched.flatten(1)[:, None], _total(matched)
+        return _total(flat @ self.affinity * flat) / (count * (count - 1)).clamp(min=1)
+
+
+class Triangles:
+    def __init__(self, affinity: Tensor, triples: Tensor) -> None:
+        """`affinity` (B, T, m, m, m) of the query's `triples` (B, T, 3) with each ordered triple of the other view."""
+        self.affinity = affinity.flatten(0, 1)
+        self.corners = triples.flatten(1)[..., None].expand(-1, -1, affinity.shape[-1])
+
+    def _at_corners(self, x: Tensor) -> tuple[Tensor, ...]:
+        return x.gather(1, self.corners).view(-1, 3, 1, x.shape[2]).unbind(1)
+
+    def step(self, x: Tensor) -> Tensor:
+        (first, second, third), m = self._at_corners(x), x.shape[2]
+        without_first = (first @ self.affinity.flatten(2)).view(-1, m, m)
+        without_third = (third @ self.affinity.flatten(1, 2).mT).view(-1, m, m)
+        sums = torch.cat([second @ without_third.mT, third @ without_first.mT, second @ without_first], 1)
+        return 2 * x.new_zeros(x.shape).scatter_add_(1, self.corners, sums.view(len(x), -1, m))
+
+    def mean(self, matched: Tensor) -> Tensor:
+        whole = torch.cat(self._at_corners(matched), 1).sum(2).prod(1).view(len(matched), -1).sum(1)
+        return _total(self.step(matched) * matched) / (6 * whole).clamp(min=1)
+
+
+def triangles_matched(n: int, m: int) -> int:
+    return min(math.comb(n, 3), TRIANGLE_ENTRIES // m**3) if m > 2 else 0
+
+
+def build_orders(
+    similarity: Tensor, ours: Hypergraphs, theirs: Hypergraphs, settings: MultiGrainSettings
+) -> list[Order]:
+    """The orders that the settings ask for and both views are large enough to have. `similarity` is (B, n, m)."""
+    (pairs, n, m), alpha, shape = similarity.shape, settings.alpha, settings.geometry
+    orders: list[Order] = [People(similarity * acceptance(ours.people[:, :, None], theirs.people[:, None], alpha))]
+    if settings.granularity in ("global", "finer") or min(n, m) < 2:
+        return orders
+
+    # (B, n, n, m, m): an edge is as similar as its two people and its attributes, read in both directions.
+    edges = (ours.edges.flatten(1, 2) @ theirs.edges.flatten(1, 2).mT).view(pairs, n, n, m, m)
+    edges.mul_(shape / 2).add_(similarity[:, :, None, :, None], alpha=(1 - shape) / 2)
+    edges = edges + edges.permute(0, 2, 1, 4, 3)
+    our_pairs, their_pairs = (g.pairs * distinct(g.pairs.shape[1], 2, edges.device) for g in (ours, theirs))
+    weighted = acceptance(our_pairs[..., None, None], their_pairs[:, None, None], alpha).mul_(edges)
+    orders.append(Pairs(weighted.transpose(2, 3).reshape(pairs, n * m, n * m)))
+    if settings.granularity == "middle" or not (count := triangles_matched(n, m)):
+        return orders
+
+    # (B, T, m, m, m): a triangle is as similar as its three edges and its sines, 1 - |difference|^2 / 3.
+    triples, pair = ours.triples[:, :count], torch.arange(pairs, device=edges.device)[:, None]
+    i, j, k = triples.unbind(2)
+    our_sines, their_sines = ours.sines[pair, i, j, k], theirs.sines.flatten(1, 3)
+    left = torch.cat([2 * our_sines, 3 - our_sines.square().sum(2, True), -torch.ones_like(our_sines[..., :1])], 2)
+    right = torch.cat([their_sines, torch.ones_like(their_sines[..., :1]), their_sines.square().sum(2, True)], 2)
+    triangles = (shape / 3 * left @ right.mT).view(pairs, count, m, m, m)
+    for side in (edges[pair, i, j][..., None], edges[pair, i, k][:, :, :, None], edges[pair, j, k][:, :, None]):
+        triangles.add_(side, alpha=(1 - shape) / 3)
+    their_triangles = (theirs.triangles * distinct(m, 3, edges.device))[:, None]
+    triangles *= acceptance(ours.triangles[pair, i, j, k][..., None, None, None], their_triangles, alpha)
+    return [*orders, Triangles(triangles, triples)]

@@ -1,0 +1,50 @@
+import os
+import tempfile
+
+# Before anything imports torch or wandb. Test processes run side by side, and spinning threads would starve them.
+os.environ.update(
+    OMP_NUM_THREADS="1",
+    CUDA_VISIBLE_DEVICES="",
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    WANDB_X_DISABLE_STATS="true",
+    WANDB_X_DISABLE_MACHINE_INFO="true",
+)
+_scratch = tempfile.TemporaryDirectory(prefix="grouprw-tests-")
+for _name in ("GROUPRW_CACHE", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+    os.environ[_name] = f"{_scratch.name}/{_name}"
+for _name in [name for name in os.environ if name.startswith("SLURM_") or name == "WANDB_API_KEY"]:
+    del os.environ[_name]
+
+import pytest  # noqa: E402
+from support import TINY, cli, save_tiny_dpt  # noqa: E402
+
+from grouprw.data.compose import compose  # noqa: E402
+from grouprw.data.demo import DrawnPeople  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """A small groups.csv of drawn people. Tests must not change it."""
+    root = tmp_path_factory.mktemp("dataset")
+    compose(DrawnPeople(40), root, seed=1, test_people=16, train_groups=12, test_groups=5)
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(dataset, tmp_path_factory):
+    """The folder of a finished run of a very small model."""
+    folder = tmp_path_factory.mktemp("trained")
+    cli("train", *TINY, "--data.root", dataset, "--run_dir", folder, "--trainer.max_steps", 40)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_dpt(tmp_path_factory):
+    """The folder of a real DPT, a few thousand random weights in size."""
+    return save_tiny_dpt(tmp_path_factory.mktemp("dpt"))

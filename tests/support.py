@@ -1,0 +1,86 @@
+import csv
+import json
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from grouprw.cli.main import main
+from grouprw.retrieval.contract import Descriptions
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+TINY = ("--config", ROOT / "tests" / "tiny.yaml")
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data is not beside this checkout")
+
+
+def cli(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def refusal(*arguments):
+    """The message with which a command stops."""
+    with pytest.raises(SystemExit) as stop:
+        cli(*arguments)
+    assert str(stop.value).startswith("error: ")
+    return str(stop.value)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "grouprw", *map(str, arguments)]
+
+
+def metrics(folder):
+    return json.loads((Path(folder) / "metrics.json").read_text())
+
+
+def scores_in(folder):
+    found = metrics(folder)
+    return [found["mAP"], *found["cmc"]]
+
+
+def rows_of(dataset):
+    """The dataset's rows, with paths that hold from anywhere."""
+    with (dataset / "groups.csv").open(encoding="utf-8") as file:
+        return [row | {"image": str(dataset / row["image"])} for row in csv.DictReader(file)]
+
+
+def write_rows(folder, rows):
+    Path(folder).mkdir(exist_ok=True)
+    with (Path(folder) / "groups.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    return Path(folder)
+
+
+def random_views(sizes, seed=0, parts=3, width=16):
+    generator, total = torch.Generator().manual_seed(seed), sum(sizes)
+    corner, extent = torch.rand(total, 2, generator=generator) / 2, 0.1 + torch.rand(total, 2, generator=generator) / 5
+    layout = torch.cat([corner, corner + extent, 0.3 + torch.rand(total, 1, generator=generator) / 2], 1)
+    features = F.normalize(torch.randn(total, parts, width, generator=generator), dim=-1)
+    return Descriptions(features, layout, torch.tensor(sizes))
+
+
+def shuffled_members(described, seed=0):
+    keys = described.owners + torch.rand(len(described.owners), generator=torch.Generator().manual_seed(seed)) / 2
+    order = keys.argsort()
+    return Descriptions(described.features[order], described.layout[order], described.sizes)
+
+
+@torch.no_grad()
+def all_scores(method, queries, gallery):
+    return method.compare(queries, gallery).scores(torch.arange(len(queries)))
+
+
+def save_tiny_dpt(folder, seed=0):
+    from transformers import DPTConfig, DPTForDepthEstimation, DPTImageProcessor
+
+    torch.manual_seed(seed)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "fusion_hidden_size": 8, "neck_hidden_sizes": [8] * 4}
+    layers = {"num_hidden_layers": 4, "num_attention_heads": 2, "backbone_out_indices": [0, 1, 2, 3]}
+    DPTForDepthEstimation(DPTConfig(image_size=64, initializer_range=0.3, **sizes, **layers)).save_pretrained(folder)
+    DPTImageProcessor().save_pretrained(folder)
+    return folder

@@ -1,0 +1,62 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+from grouprw.data import batches as module
+from grouprw.data import crops
+from grouprw.data.augment import augment
+from grouprw.data.batches import TrainingBatches
+from grouprw.data.dataset import load_dataset
+from grouprw.data.settings import AugmentSettings, DataSettings
+
+OFF = dict.fromkeys(AugmentSettings.model_fields, 0)
+
+
+def batches(dataset, **settings):
+    settings = DataSettings(root=dataset, groups_per_batch=5, views_per_group=3, val_share=0, **settings)
+    return TrainingBatches(load_dataset(settings).train, (64, 32), settings, seed=0)
+
+
+def test_every_batch_is_p_by_k_and_an_epoch_shows_every_group(dataset):
+    source = batches(dataset)
+    for epoch in range(3):
+        counts = [Counter(source[3 * epoch + step].groups.tolist()) for step in range(3)]
+        assert all(list(count.values()) == [3] * 5 for count in counts)
+        assert set().union(*counts) == set(range(12))
+
+
+def test_processes_split_one_global_batch(dataset, monkeypatch):
+    whole = batches(dataset)[7]
+    monkeypatch.setattr(module, "world_size", lambda: 3)
+    for rank in range(3):
+        monkeypatch.setattr(module, "rank", lambda rank=rank: rank)
+        share = batches(dataset)[7]
+        assert torch.equal(share.crops, whole.crops[rank::3])
+        assert all(map(torch.equal, share[1:], whole[1:]))
+
+
+def test_pictures_are_decoded_once(dataset, monkeypatch):
+    decoded, decode = [], crops.pixels_of
+    monkeypatch.setattr(crops, "pixels_of", lambda view: decoded.append(view.image) or decode(view))
+    source = batches(dataset)
+    assert all(len(source[step].crops) for step in range(9))
+    assert len(decoded) == len(set(decoded)) == 48
+
+
+def test_members_leave_and_join(dataset):
+    def people(**odds):
+        source = batches(dataset, augment=AugmentSettings(**OFF | odds))
+        return sum(len(source[step].people) for step in range(6))
+
+    assert people(leave=1) < people() - 30 and people() + 30 < people(join=1)
+
+
+@pytest.mark.parametrize("change", [None, "flip", "shift", "colour", "cast", "occlude", "erase"])
+def test_each_augmentation_acts_alone_and_none_is_a_plain_resize(change):
+    rng = np.random.default_rng(0)
+    crop, other = rng.integers(256, size=(2, 16, 8, 3), dtype=np.uint8)
+    pixels = augment(crop, other, (64, 32), AugmentSettings(**OFF | ({change: 1} if change else {})), rng)
+    difference = np.abs(pixels.astype(int) - crops.stretch(crop, (64, 32)))
+    assert difference.max() <= 1 if change is None else difference.mean() > 2

@@ -1,0 +1,260 @@
+"""Real separate processes, on loopback: the same answer, and surviving a kill."""
+
+import errno
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from support import TINY, cli, command, metrics, refusal, rows_of, scores_in, write_rows
+from wandb.proto.wandb_internal_pb2 import Record
+
+from grouprw.randomwalk.module import RandomWalk
+from grouprw.run.checkpoint import read_checkpoint
+
+LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+LONG = "--trainer.max_steps", 24, "--trainer.checkpoint_interval", 5, "--trainer.val_check_interval", 7
+
+
+def start(arguments, **environment):
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(arguments, env=os.environ | LOOPBACK | environment, **options)
+
+
+def finish(process, code=0):
+    try:
+        output = process.communicate(timeout=240)[0]
+    finally:
+        process.kill()
+    assert process.returncode == code, output
+    return output
+
+
+def weights(folder):
+    return torch.load(Path(folder, "last.ckpt"), weights_only=True)["state_dict"]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+@pytest.fixture(scope="module")
+def unbroken(dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    cli("train", *TINY, *LONG, "--data.root", dataset, "--run_dir", folder)
+    return folder
+
+
+@pytest.fixture
+def odd(dataset):
+    """19 test views, 9 of them queries."""
+    rows = rows_of(dataset)
+    dropped = next(row["image"] for row in rows if row["role"] == "query")
+    return write_rows("odd", [row for row in rows if row["image"] != dropped])
+
+
+def test_one_and_two_processes_give_the_same_gradients_and_metrics(odd):
+    plain = "--data.augment", "null", "--model.encoder.drop_path", 0, "--trainer.max_steps", 1
+    arguments = (
+        "train",
+        *TINY,
+        "--data.root",
+        odd,
+        *plain,
+        "--model.optimiser.lr",
+        1e-7,
+        "--model.optimiser.head_lr",
+        1e-7,
+    )
+    cli(*arguments, "--run_dir", "one")
+    finish(start(command(*arguments, "--run_dir", "two", "--trainer.devices", 2)))
+    # After one step, Adam's first moment is a tenth of the gradient.
+    one, two = (
+        torch.load(f"{run}/last.ckpt", weights_only=True)["optimizer_states"][0]["state"] for run in ("one", "two")
+    )
+    assert len(one) == len(two) > 80 and max(state["exp_avg"].abs().max() for state in one.values()) > 0.01
+    for key in one:
+        torch.testing.assert_close(two[key]["exp_avg"], one[key]["exp_avg"], rtol=1e-3, atol=2e-5)
+    assert metrics("two")["queries"] == 9 and metrics("two")["f_score"] == metrics("one")["f_score"]
+    assert scores_in("two") == pytest.approx(scores_in("one"))
+
+
+def test_the_untrained_matcher_shares_its_work(odd):
+    arguments = (
+        "test",
+        "--config",
+        "multigrain.yaml",
+        "--data.root",
+        odd,
+        "--wandb.mode",
+        "disabled",
+        "--model.shortlist",
+        6,
+    )
+    cli(*arguments, "--run_dir", "one")
+    finish(start(command(*arguments, "--run_dir", "two", "--trainer.devices", 2)))
+    assert (
+        scores_in("two") == pytest.approx(scores_in("one")) and metrics("two")["f_score"] == metrics("one")["f_score"]
+    )
+
+
+def test_two_nodes_with_their_own_caches_train_to_the_end_on_a_read_only_dataset(dataset, tiny_dpt):
+    depth = "--model.depth.source", "dpt", "--model.depth.model", tiny_dpt, "--model.depth.size", 64
+    arguments = command("train", *TINY, *depth, "--data.root", dataset, "--run_dir", "run", "--trainer.num_nodes", 2)
+    before, port = {path: path.stat().st_mtime_ns for path in [dataset, *dataset.rglob("*")]}, free_port()
+    nodes = [start(arguments, NODE_RANK=node, MASTER_PORT=port, GROUPRW_CACHE=f"cache{node}") for node in "01"]
+    assert ["Test: Rank-1" in finish(node) for node in nodes] == [True, False]
+    assert read_checkpoint(Path("run/last.ckpt")).step == 4
+    first, second = ({path.name for path in Path(f"cache{node}").rglob("*.npy")} for node in "01")
+    assert len(first) == len(second) == 34 and not first & second
+    assert before == {path: path.stat().st_mtime_ns for path in [dataset, *dataset.rglob("*")]}
+
+
+SABOTAGE = """
+import os, signal, sys, torch
+from grouprw.cli.main import main
+from grouprw.randomwalk.module import RandomWalk
+
+moment, step, save = sys.argv[1], RandomWalk.training_step, torch.save
+
+def training_step(self, batch):
+    if self.global_step == 12 and moment != "saving":
+        os.kill(os.getpid(), getattr(signal, moment))
+    return step(self, batch)
+
+def half_save(checkpoint, file):
+    if checkpoint["global_step"] == 15 and moment == "saving":
+        file.write(b"PK half a checkpoint")
+        file.flush()
+        os.kill(os.getpid(), signal.SIGKILL)
+    save(checkpoint, file)
+
+RandomWalk.training_step, torch.save = training_step, half_save
+main(sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize(("moment", "saved"), [("SIGKILL", 10), ("saving", 10), ("SIGUSR1", 13)])
+def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(moment, saved, dataset, unbroken, capsys):
+    Path("scontrol").write_text('#!/bin/sh\necho "$@" >> scontrol.log\n')
+    Path("scontrol").chmod(0o755)
+    slurm = {
+        "SLURM_JOB_ID": "77",
+        "SLURM_NTASKS": "1",
+        "SLURM_PROCID": "0",
+        "PATH": f"{Path.cwd()}:{os.environ['PATH']}",
+    }
+    arguments = ["train", *map(str, (*TINY, *LONG)), "--data.root", str(dataset), "--run_dir", "run"]
+    requeued = moment == "SIGUSR1"
+    finish(start([sys.executable, "-c", SABOTAGE, moment, *arguments], **slurm), 0 if requeued else -signal.SIGKILL)
+    assert [log.read_text() for log in Path().glob("*.log")] == ["requeue 77\n"] * requeued
+    assert not Path("run/metrics.json").exists()
+    cli(*arguments, "--data.workers", 1)
+    assert f"Resuming after step {saved} of 24" in capsys.readouterr().out
+    torch.testing.assert_close(weights("run"), weights(unbroken), rtol=0, atol=0)
+    assert scores_in("run") == scores_in(unbroken) and not list(Path("run").glob(".*.partial"))
+
+
+def test_two_slurm_tasks_agree_to_requeue_when_one_is_signalled(dataset):
+    Path("scontrol").write_text('#!/bin/sh\necho "$@" >> scontrol.log\n')
+    Path("scontrol").chmod(0o755)
+    job = {"SLURM_JOB_ID": "78", "SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "2", "SLURM_NODEID": "0"}
+    job |= {"MASTER_PORT": free_port(), "PATH": f"{Path.cwd()}:{os.environ['PATH']}"}
+    options = "--trainer.devices", 2, "--trainer.max_steps", 100_000, "--trainer.checkpoint_interval", 100_000
+    arguments = command("train", *TINY, "--data.root", dataset, "--run_dir", "run", *options)
+    tasks = [start(arguments, SLURM_PROCID=rank, SLURM_LOCALID=rank, **job) for rank in "01"]
+    deadline = time.monotonic() + 200
+    while not list(Path("run").glob("logs/*/metrics.csv")) and tasks[0].poll() is None and time.monotonic() < deadline:
+        time.sleep(0.1)
+    tasks[1].send_signal(signal.SIGUSR1)
+    for task in tasks:
+        finish(task)
+    assert Path("scontrol.log").read_text() == "requeue 78\n" and read_checkpoint(Path("run/last.ckpt")).step >= 2
+
+
+def test_a_full_disk_stops_clearly_and_keeps_the_last_checkpoint(dataset, monkeypatch):
+    save = torch.save
+
+    def filling(checkpoint, file):
+        if checkpoint["global_step"] > 5:
+            file.write(b"PK")
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        save(checkpoint, file)
+
+    monkeypatch.setattr(torch, "save", filling)
+    assert "No space left" in refusal("train", *TINY, *LONG, "--data.root", dataset, "--run_dir", "run")
+    assert read_checkpoint(Path("run/last.ckpt")).step == 5 and not list(Path("run").glob(".*.partial"))
+
+
+@pytest.mark.parametrize("poisoned", ["loss", "gradient"])
+def test_a_non_finite_step_stops_clearly_and_keeps_the_last_checkpoint(poisoned, dataset, monkeypatch):
+    step = RandomWalk.training_step
+
+    def poison(self, batch):
+        outputs = step(self, batch)
+        if self.global_step == 9 and poisoned == "loss":
+            outputs["loss"] = outputs["loss"] * torch.nan
+        elif self.global_step == 9:
+            self.matcher.bias.register_hook(lambda gradient: gradient * torch.nan)
+        return outputs
+
+    monkeypatch.setattr(RandomWalk, "training_step", poison)
+    assert "finite by step 10" in refusal("train", *TINY, *LONG, "--data.root", dataset, "--run_dir", "run")
+    assert read_checkpoint(Path("run/last.ckpt")).step == 5
+    assert all(tensor.isfinite().all() for tensor in weights("run").values())
+
+
+def wandb_records(path):
+    """The records of an offline run: a 7-byte header, then 32 KiB blocks of pieces with 7-byte headers."""
+    content, position, pieces = path.read_bytes(), 7, b""
+    while position + 7 <= len(content):
+        length, kind = int.from_bytes(content[position + 4 : position + 6], "little"), content[position + 6]
+        pieces, position = pieces + content[position + 7 : position + 7 + length], position + 7 + length
+        if kind in (1, 4):  # whole, or last
+            yield Record.FromString(pieces)
+            pieces = b""
+        position += (left := -position % 32768) * (left < 7)
+
+
+def wandb_keys(folder, kind):
+    records = [record for path in Path(folder).rglob("*.wandb") for record in wandb_records(path)]
+    items = {
+        "history": lambda r: r.history.item,
+        "summary": lambda r: r.summary.update,
+        "config": lambda r: r.run.config.update,
+    }
+    return {item.key or item.nested_key[0] for record in records for item in items[kind](record)}
+
+
+def test_wandb_goes_offline_by_itself_and_records_the_keys_and_no_picture(dataset, monkeypatch):
+    monkeypatch.delenv("WANDB_MODE")  # no login and no terminal
+    home = {
+        "HOME": str(Path.cwd()),
+        "NETRC": str(Path.cwd() / "none"),
+        "WANDB_BASE_URL": f"http://127.0.0.1:{free_port()}",
+    }
+    finish(start(command("train", *TINY, "--data.root", dataset, "--run_dir", "run", "--wandb.mode", "auto"), **home))
+    losses = {f"loss/{name}" for name in ("total", "circle", "correspondence", "identity", "triplet")}
+    others = {"lr/backbone", "lr/head", "throughput/crops_per_second", "memory/gigabytes", "walk/dropped"}
+    assert wandb_keys("run", "history") >= losses | others | {"val/rank1", "val/rank5", "val/mAP", "test/cmc_table"}
+    assert wandb_keys("run", "config") >= {"code_version", "model.encoder.backbone", "data.groups_per_batch"}
+    assert list(Path("run/wandb").glob("offline-run-*")) and list(Path("run/figures").iterdir())
+    assert not [path for path in Path("run/wandb").rglob("*") if path.suffix in (".jpg", ".png")]
+
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    cli("train", *TINY, "--data.root", dataset, "--run_dir", "run", "--wandb.mode", "offline")
+    ids = [path.name.rsplit("-", 1)[1] for path in Path("run/wandb").glob("offline-run-*")]
+    assert ids == [json.loads(Path("run/run.json").read_text())["id"]] * 2
+
+    cli("test", "--config", "multigrain.yaml", "--data.root", dataset, "--run_dir", "grain", "--wandb.pictures", "true")
+    summary = {f"test/{key}" for key in ("rank1", "rank5", "rank10", "rank20", "mAP", "f_score")}
+    assert wandb_keys("run", "summary") >= summary and wandb_keys("grain", "summary") >= summary
+    assert "figures/worst" in wandb_keys("grain", "history")

@@ -1,0 +1,117 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from support import TINY, cli, metrics, refusal
+
+from grouprw.run.ablations import ABLATIONS
+from grouprw.run.config import read_layer, resolve
+
+
+@pytest.fixture
+def write(trained):
+    def one(folder, **changes):
+        Path("runs", folder).mkdir(parents=True)
+        Path("runs", folder, "metrics.json").write_text(json.dumps(metrics(trained) | changes))
+
+    return one
+
+
+def board(folder="runs"):
+    cli("leaderboard", folder)
+    return list(csv.DictReader(Path(folder, "leaderboard.csv").read_text().splitlines()))
+
+
+def test_seeds_are_pooled_repeats_count_once_and_protocols_stay_apart(write, capsys):
+    for seed, rank1 in enumerate((70, 80, 90)):
+        write(f"seed{seed}", dataset="CSG", seed=seed, rank1=rank1)
+    write("again", dataset="CSG", seed=2, rank1=90)
+    write("easier", dataset="CSG", protocol="labelled", rank1=99)
+    write("detected", dataset="CSG", boxes="detected", rank1=50)
+    rows = board()
+    assert [(row["protocol"], row["runs"], row["rank1"], row["rank1_sd"]) for row in rows[:3]] == [
+        ("default", "3", "80.0", "10.0"),
+        ("default, detected boxes", "1", "50.0", ""),
+        ("labelled", "1", "99.0", ""),
+    ]
+    assert {row["source"].split(":")[0] for row in rows[3:]} == {"published"}
+    printed = capsys.readouterr().out
+    assert printed.count("## CSG") == 3 and printed.count("Published for CSG") == 1 and "96.35" in printed
+
+
+def test_the_interval_is_over_groups_and_more_seeds_do_not_shrink_it(write):
+    for seed in range(4):
+        write(f"seed{seed}", seed=seed, by_group=[[4, 4, 4.0], [4, 0, 2.0]] * 50)
+    (row,) = board()
+    assert [float(row[key]) for key in ("rank1_low", "rank1_high")] == pytest.approx([50 - 9.8, 50 + 9.8], abs=1.5)
+
+
+def test_recipes_that_share_a_name_are_told_apart_and_names_stay_text(write, trained):
+    write("a", name="=<b>|x")
+    write("b", name="=<b>|x", recipe=metrics(trained)["recipe"] | {"model.encoder.parts": 8})
+    assert {row["method"] for row in board()} == {f"'=<b>|x (model.encoder.parts={parts})" for parts in (2, 8)}
+    assert r"=\<b\>\|x" in Path("runs/leaderboard.md").read_text()
+    assert "=<b>|x (model.encoder.parts=8)" in ElementTree.parse("runs/cmc.svg").getroot().itertext()
+
+
+def test_damaged_folders_are_named_and_skipped(write, capsys):
+    assert "no finished runs" in refusal("leaderboard", "runs")
+    write("good")
+    write("wrong", rank1="high")
+    write("cut")
+    Path("runs/cut/metrics.json").write_text('{"rank1": 5')
+    Path("runs/unfinished").mkdir()
+    Path("runs/unfinished/run.json").touch()
+    assert [row["runs"] for row in board()] == ["1"]
+    assert [line.split("/")[1].split(":")[0] for line in capsys.readouterr().err.splitlines()] == [
+        "cut",
+        "unfinished",
+        "wrong",
+    ]
+
+
+def test_the_leaderboard_needs_no_torch_and_logs_a_table_on_request(write):
+    write("good")
+    script = "import sys; from grouprw.cli.main import main; main(['leaderboard', 'runs']); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert not Path("runs/wandb").exists()
+    cli("leaderboard", "runs", "--wandb")
+    assert len(list(Path("runs/wandb").glob("offline-*/files/media/table/leaderboard*"))) == 1
+
+
+def test_five_halves_make_one_row(dataset):
+    cli(
+        "halves", "--config", "multigrain.yaml", "--data.root", dataset, "--run_dir", "runs", "--wandb.mode", "disabled"
+    )
+    (row,) = board()
+    assert (row["protocol"], row["runs"]) == ("halves", "5") and float(row["mAP_sd"]) > 0
+
+
+def test_an_ablation_resumes_and_lands_on_the_leaderboard(dataset):
+    arguments = "ablate", "modules", *TINY, "--data.root", dataset, "--trainer.max_steps", 1
+    cli(*arguments)
+    lost, *kept = Path("checkpoints").glob("*/metrics.json")
+    lost.unlink()
+    times = [path.stat().st_mtime_ns for path in kept]
+    cli(*arguments)
+    assert lost.exists() and times == [path.stat().st_mtime_ns for path in kept]
+    assert {row["method"] for row in board("checkpoints")} == {"tiny"} | {
+        f"tiny: {n}" for n in list(ABLATIONS["modules"])[:-1]
+    }
+
+
+def test_the_untrained_variants_run_on_learned_features(dataset, trained):
+    cli("ablate", "multigrain", "--config", "multigrain", "--ckpt", trained / "last.ckpt", "--wandb.mode", "disabled")
+    rows = {row["method"]: row for row in board("checkpoints")}
+    assert len(rows) == 8 and rows["multigrain: global on tiny"]["f_score"] == ""
+    assert float(rows["multigrain on tiny"]["mAP"]) > float(rows["multigrain: global on tiny"]["mAP"])
+
+
+@pytest.mark.parametrize("table", ABLATIONS)
+def test_the_rows_of_an_ablation_are_valid_and_distinct(table):
+    base = read_layer("multigrain" if table == "multigrain" else "csg_vit")
+    assert len({resolve([base, (table, row)]) for row in ABLATIONS[table].values()}) == len(ABLATIONS[table])

@@ -1,0 +1,147 @@
+"""The Python API, `grouprw match` and its page."""
+
+import csv
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+from scipy.special import expit
+from support import cli, refusal, rows_of, write_rows
+
+from grouprw import InputError, Matcher, Photo
+from grouprw.data.pictures import read_picture
+from grouprw.data.table import read_table
+from grouprw.data.view import Member
+from grouprw.matching import store
+from grouprw.retrieval.calibration import calibrate, open_set
+from grouprw.retrieval.evaluate import QueryResult
+
+HOSTILE = "=1+1<img src=x onerror=document.title='sprung'>"
+
+
+@pytest.fixture
+def gallery(dataset):
+    return write_rows("gallery", [row for row in rows_of(dataset) if row["split"] == "test"])
+
+
+@pytest.mark.parametrize("with_checkpoint", [True, False])
+def test_a_mirrored_view_finds_itself_person_by_person(with_checkpoint, trained, gallery):
+    view = max(read_table(gallery / "groups.csv"), key=len)
+    mirrored, boxes = read_picture(view.image)[:, ::-1], view.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [640, 0, 640, 0]
+    results = Matcher(trained / "last.ckpt" if with_checkpoint else None).match(
+        Photo(mirrored, boxes[1:]), gallery, top=3
+    )
+    (ranking,) = results.rankings
+    best = ranking.matches[0]
+    assert [match.rank for match in ranking.matches] == [1, 2, 3] and best.gallery.image == view.image
+    assert len(best.people) == len(view) - 1 and best.left_out == ([], [0])
+    assert all(abs(640 - best.query.boxes[i, 2] - view.boxes[j, 0]) < 0.01 for i, j, _ in best.people)
+    assert (best.probability is not None, ranking.found is not None) == (with_checkpoint, with_checkpoint)
+
+
+def test_paths_and_arrays_agree_and_a_view_never_matches_itself(trained, gallery):
+    matcher, view = Matcher(trained / "last.ckpt"), read_table(gallery / "groups.csv")[0]
+    photos = [Photo(view.image, view.boxes), Photo(read_picture(view.image), view.boxes[::-1])]
+    by_path, by_array = (ranking.matches for ranking in matcher.match(photos, gallery, top=99).rankings)
+    assert len(by_path) == 19 and view.image not in [match.gallery.image for match in by_path]
+    others = [match.score for match in by_array if match.gallery.image != view.image]
+    assert [match.score for match in by_path] == pytest.approx(others, abs=0.05)
+
+
+def test_a_gallery_is_described_once_and_never_stale(trained, dataset, monkeypatch):
+    described, features_of = [], store.features_of
+    monkeypatch.setattr(
+        store, "features_of", lambda m, views, p: described.append(len(views)) or features_of(m, views, p)
+    )
+    root = Path(shutil.copytree(dataset, "copy"))
+    matcher = Matcher(trained / "last.ckpt")
+    first = matcher.describe(root)
+    assert matcher.describe(root) is first
+    assert Matcher(trained / "last.ckpt").describe(root).descriptions.features.equal(first.descriptions.features)
+    cv2.imwrite(str(first.views[0].image), read_picture(first.views[0].image))
+    assert not matcher.describe(root).descriptions.features.equal(first.descriptions.features)
+    write_rows(root, [row | {"y1": 0} if number == 9 else row for number, row in enumerate(rows_of(root.absolute()))])
+    matcher.describe(root)
+    Matcher().describe(root)
+    assert described == [68, 0, 1, 1, 68]
+
+
+def test_unusable_pictures_are_reported_and_the_rest_go_on(gallery):
+    Path("mine").mkdir()
+    for name, width in (("empty", 50), ("crowd", 60), ("good", 70)):
+        cv2.imwrite(f"mine/{name}.png", np.zeros((90, width, 3), np.uint8))
+    Path("mine/cut.png").write_bytes(Path("mine/good.png").read_bytes()[:60])
+    matcher, people = Matcher(), {50: 0, 60: 101, 70: 1}
+    matcher._detector = SimpleNamespace(
+        detect=lambda views: [[Member((1, 1, 20, 60), "", str(view.image))] * people[view.extent[0]] for view in views]
+    )
+    results = matcher.match("mine", gallery)
+    assert [ranking.query.image.name for ranking in results.rankings] == ["good.png"]
+    for reason, cause in zip(sorted(results.skipped), ("the limit is 100", "damaged", "nobody"), strict=True):
+        assert cause in reason and reason in str(results)
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        (np.zeros((9, 9, 3)), "float64"),
+        (Photo(np.zeros((9, 9, 3), np.uint8), [1, 2, 3, 4]), "rows of four"),
+        (Photo(np.zeros((9, 9, 3), np.uint8), [[20, 20, 30, 40]]), "box 1.*outside"),
+        ("gone.jpg", "gone.jpg cannot be read"),
+        ([], "nothing to match"),
+    ],
+)
+def test_bad_queries_are_refused(query, cause, gallery):
+    with pytest.raises(InputError, match=cause):
+        Matcher().match(query, gallery)
+
+
+@pytest.fixture
+def page(trained, dataset, gallery):
+    rows = rows_of(dataset)
+    query = [row | {"group": HOSTILE} for row in rows if row["image"] == rows[-1]["image"]]
+    cli("match", write_rows("query", query) / "groups.csv", gallery, "--ckpt", trained / "last.ckpt", "--out", "out")
+    return Path("out/index.html")
+
+
+def test_names_stay_text_in_the_csv_and_the_page(page, gallery):
+    rows = list(csv.DictReader(Path("out/matches.csv").read_text().splitlines()))
+    assert [row["rank"] for row in rows] == list("12345") and rows[0]["query_group"] == f"'{HOSTILE}"
+    assert "<img src=x" not in page.read_text() and "&lt;img src=x" in page.read_text()
+    Path("out/matches.csv").unlink()
+    assert "from something else" in refusal("match", gallery, gallery, "--out", "out")
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_the_page_renders_in_chromium(page):
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    flags += " disable-sync no-pings user-data-dir=profile window-size=1300,900 screenshot=page.png dump-dom"
+    flags += " no-sandbox" * (os.geteuid() == 0)
+    arguments = ["chromium", *(f"--{flag}" for flag in flags.split()), "--host-resolver-rules=MAP * ~NOTFOUND"]
+    dom = subprocess.run(
+        [*arguments, page.absolute().as_uri()], capture_output=True, text=True, timeout=120, check=True
+    ).stdout
+    assert "<title>grouprw matches</title>" in dom
+    assert dom.count("<img ") == dom.count('src="data:image/jpeg') == 7 and dom.count("<article>") == 5
+    assert (read_picture(Path("page.png")) < 250).any(2).mean() > 0.25  # the pictures were drawn
+
+
+def test_calibration_recovers_known_odds():
+    """Scores are unit normals about 0 and 4, so the log of the likelihood ratio is 4 s - 8."""
+    rng, queries, right = np.random.default_rng(0), [], np.arange(50) == 0
+    for _ in range(3000):
+        scores = rng.normal(4.0 * right)
+        top = np.argsort(-scores)[:5]
+        rank = 1 + int((scores > scores[0]).sum())
+        queries.append(QueryResult(rank, 1 / rank, top, scores[top], right[top], scores[1:].max()))
+    results = SimpleNamespace(queries=queries, task=SimpleNamespace(true_pairs=queries, queries=queries, gallery=right))
+    calibration = calibrate(results)
+    assert calibration == pytest.approx((4, -8), rel=0.06)
+    assert calibration.probability(3, 50) == pytest.approx(expit(4 - np.log(50)), abs=0.04)
+    assert calibration.probability(3, 5000) < 0.02
+    assert open_set(results, calibration) == pytest.approx({"present_found": 84, "absent_rejected": 93}, abs=3)

@@ -1,0 +1,90 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import random_views
+from torchmetrics.functional.retrieval import retrieval_average_precision, retrieval_hit_rate
+
+from grouprw.data.view import View
+from grouprw.retrieval.describe import centre_cameras
+from grouprw.retrieval.metrics import MemberFScore, Retrieval, rank_queries
+from grouprw.retrieval.pairs import buckets, merge, one_to_one, screen, shortlist
+from grouprw.retrieval.protocol import Task
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cmc_and_map_agree_with_torchmetrics(seed):
+    torch.manual_seed(seed)
+    scores, right = torch.rand(30, 70) + 0.1, torch.rand(30, 70) < 0.03
+    ignored = (torch.rand(30, 70) < 0.1) & ~right
+    metric = Retrieval()
+    for rows in torch.arange(30).split(7):
+        metric.update(*rank_queries(scores[rows] - 5, right[rows], ignored[rows]))
+    cmc, mean_ap = metric.compute()
+    kept = [(s[~i], r[~i]) for s, r, i in zip(scores, right, ignored, strict=True) if r.any()]
+    assert len(kept) < 30
+    assert float(mean_ap) == pytest.approx(100 * np.mean([retrieval_average_precision(*q) for q in kept]), abs=1e-3)
+    for rank in (1, 5, 50):
+        assert float(cmc[rank - 1]) == pytest.approx(100 * np.mean([retrieval_hit_rate(*q, top_k=rank) for q in kept]))
+
+
+def test_a_tie_earns_nothing_wherever_the_hit_stands():
+    right = torch.eye(4, dtype=torch.bool)
+    first_hit, precision = rank_queries(torch.ones(4, 4), right, torch.zeros_like(right))
+    assert first_hit.tolist() == [4] * 4 and precision.tolist() == [0.25] * 4
+
+
+def test_f_score():
+    metric = MemberFScore()
+    assert metric(*torch.zeros(3, 2, dtype=torch.bool)).isnan()
+    # Two right, one wrong, one that cannot be judged, and two missed.
+    counts = torch.tensor([[1, 1, 1, 1, 0, 0], [1, 1, 0, 0, 1, 1], [1, 1, 1, 0, 1, 1]]).bool()
+    assert float(metric(*counts)) == pytest.approx(100 * 2 * (2 / 3) * (2 / 4) / (2 / 3 + 2 / 4))
+
+
+@pytest.mark.parametrize(("cameras", "matches"), [("1122", [2]), ("1111", [1, 2]), ("    ", [1, 2]), ("  12", [1, 2])])
+def test_a_query_matches_neither_itself_nor_its_camera(cameras, matches):
+    views = [View(Path(), (), "aaab"[i], cameras[i].strip(), digest=str(i)) for i in range(4)]
+    task = Task(views)
+    right, ignored = task.judge(torch.arange(4))
+    assert right[0].nonzero().flatten().tolist() == matches
+    assert ignored.diagonal().all() and not ignored[0, 3]
+    assert torch.equal(right.nonzero(), task.true_pairs) and task.answerable == 3
+
+
+def test_the_cheap_score_is_the_mean_best_match():
+    queries, gallery = random_views([1, 4, 2]), random_views([3, 1, 5, 2], 1)
+    similarity = torch.randn(7, 11)
+    cheap = screen(similarity, queries, gallery)
+    for q, rows in enumerate(similarity.split([1, 4, 2])):
+        for g, block in enumerate(rows.split([3, 1, 5, 2], 1)):
+            assert torch.allclose(cheap[q, g], torch.cat([block.amax(0), block.amax(1)]).mean())
+
+
+def test_the_shortlist_ignores_order_and_stays_on_top():
+    cheap = torch.tensor([[0.9, 0.5, 0.5, 0.1], [0.3, 0.3, 0.3, 0.3]])
+    listed = shortlist(cheap, 2)
+    assert listed.tolist() == [[True, False, False, False], [False] * 4]
+    scores = merge(cheap, listed, torch.tensor([-50.0]))
+    assert scores[0, 0] == -50 > scores[0, 1] == scores[0, 2] > scores[0, 3] and scores.isfinite().all()
+
+
+def test_buckets_and_blocks_cover_everything_once():
+    ours, theirs = torch.randint(1, 5, (2, 200), generator=torch.Generator().manual_seed(0))
+    found = list(buckets(ours, theirs, lambda n, m: 2**20))
+    assert sorted(torch.cat([pairs for pairs, *_ in found]).tolist()) == list(range(200))
+    assert all(len(p) <= 4 and (ours[p] == n).all() and (theirs[p] == m).all() for p, n, m in found)
+    views = random_views([3, 9, 1, 2, 2])
+    blocks = list(views.blocks(torch.arange(5), views, entries=4 * 17))
+    assert len(blocks) > 2 and torch.cat(blocks).tolist() == list(range(5))
+
+
+def test_greedy_matching():
+    assert one_to_one(torch.tensor([[[5.0, 4, 0], [4.5, 1, 2]]])).int().tolist() == [[[1, 0, 0], [0, 0, 1]]]
+
+
+def test_centring_subtracts_each_cameras_mean():
+    views = random_views([2, 3, 1])
+    centred, first = centre_cameras(views, ["a", "b", "a"]), views.features[[0, 1, 5]]
+    assert torch.allclose(centred.features[[0, 1, 5]], torch.nn.functional.normalize(first - first.mean(0), dim=-1))

@@ -1,0 +1,76 @@
+import struct
+import zlib
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from grouprw.data.pictures import in_threads, list_pictures, read_picture, verify
+from grouprw.data.view import Member, View
+from grouprw.errors import InputError
+
+PIXELS = np.random.default_rng(0).integers(256, size=(4, 6, 3), dtype=np.uint8).repeat(16, 0).repeat(16, 1)
+
+
+def view(path, box=(1, 1, 20, 30)):
+    return View(Path(path), (Member(box, "", "groups.csv, row 7"),))
+
+
+def test_grey_rgba_palette_and_16_bit_pictures_read_as_rgb():
+    Image.fromarray(PIXELS[..., 0]).save("grey.png")
+    Image.fromarray(PIXELS).convert("RGBA").save("été 中.PNG")
+    Image.fromarray(PIXELS).quantize().save("palette.png")
+    cv2.imwrite("deep.png", PIXELS[..., ::-1].astype(np.uint16) * 257)
+    cv2.imwrite("deep.tif", PIXELS[..., ::-1].astype(np.uint16) * 257)
+    assert (read_picture(Path("grey.png")) == PIXELS[..., :1]).all()
+    for name in ("été 中.PNG", "palette.png", "deep.png", "deep.tif"):
+        assert (read_picture(Path(name)) == PIXELS).all(), name
+
+
+def test_exif_rotation_is_applied():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(PIXELS)).save("turned.jpg", exif=exif, quality=100, subsampling=0)
+    assert np.abs(read_picture(Path("turned.jpg")).astype(int) - PIXELS).max() < 4
+    assert verify([view("turned.jpg")])[0].extent == (96, 64)
+
+
+def test_listing_skips_other_and_hidden_files():
+    for name in ("b.JPG", "sub/a.png", "notes.txt", "._b.JPG", ".trash/c.jpg", "Thumbs.db"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).touch()
+    assert list_pictures(Path()) == [Path("b.JPG"), Path("sub/a.png")]
+
+
+@pytest.mark.parametrize("ending", [".jpg", ".png"])
+@pytest.mark.parametrize("kept", [0, 0.02, 0.5, 0.9])
+def test_a_truncated_picture_is_refused(ending, kept):
+    content = cv2.imencode(ending, PIXELS)[1].tobytes()
+    Path("cut" + ending).write_bytes(content[: int(kept * len(content))])
+    with pytest.raises(InputError, match=r"row 7: cut.*damaged"):
+        verify([view("cut" + ending)])
+
+
+@pytest.mark.parametrize("side", [12_000, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    Path("huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT"))
+    with pytest.raises(InputError, match="limit of 120,000,000 pixels"):
+        read_picture(Path("huge.png"))
+
+
+def test_boxes_are_clipped_and_useless_ones_refused():
+    Image.fromarray(PIXELS).save("a.png")
+    assert verify([view("a.png", (-5, -5, 200, 30))])[0].boxes.tolist() == [[0, 0, 96, 30]]
+    for box, cause in (((5, 5, 5, 30), "is empty"), ((100, 5, 120, 30), "lies outside a.png, which is 96 x 64")):
+        with pytest.raises(InputError, match=f"row 7.*{cause}"):
+            verify([view("a.png", box)])
+
+
+def test_threads_keep_the_order():
+    assert list(in_threads(str, range(50), ahead=4)) == list(map(str, range(50)))
