@@ -51,7 +51,7 @@ def _steady(views: list[View], features: list[torch.Tensor]) -> Iterator[tuple[V
 
 
 def _assignment(task: Task, described: Descriptions) -> np.ndarray:
-    """(settings, 2) Rank-1 and mAP of the Hungarian matching of cosines, less a level, with a price on the unmatched."""
+    """(settings, 2) Rank-1 and mAP of Hungarian matching on cosines, less a level, with a price on the unmatched."""
     queries, gallery = (described.select(side.to(DEVICE)) for side in (task.queries, task.gallery))
     cosine = (queries.features.flatten(1) @ gallery.features.flatten(1).T / queries.features.shape[1]).cpu()
     matched = np.full((len(queries), len(gallery), int(described.sizes.max())), np.nan)

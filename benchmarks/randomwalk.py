@@ -92,9 +92,9 @@ def training_step(options: Namespace) -> None:
         ours += [float(rate) for row in rows if (rate := row["throughput/crops_per_second"])][1:]
         theirs += [crops / seconds(bare) for _ in range(5)]
         shutil.rmtree("run")
-    rate = statistics.median(ours)
+    rate, bare_rate = statistics.median(ours), statistics.median(theirs)
     print(
-        f"  {rate:.1f} crops a second in batches of about {crops}: {rate / statistics.median(theirs):.0%} of the bare backbone"
+        f"  {rate:.1f} crops a second in batches of about {crops}: {rate / bare_rate:.0%} of the bare backbone"
     )
 
 

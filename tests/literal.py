@@ -131,10 +131,12 @@ def walk(layers, n, m, steps):
         jumps = []
         for layer in x:
             u = np.exp(30 * layer / layer.max()).reshape(n, m)
-            wide = u if n <= m else u.T
+            square = np.full((max(n, m),) * 2, 1e-16 * math.exp(30) / max(abs(n - m), 1))
+            square[: min(n, m)] = u if n <= m else u.T
             for _ in range(5):
-                wide /= wide.sum(1, keepdims=True)
-                wide /= wide.sum(0) if n == m else np.maximum(wide.sum(0), 1)
+                square /= square.sum(0)
+                square /= square.sum(1, keepdims=True)
+            u = square[:n] if n <= m else square[:m].T
             jumps.append(u.flatten() / u.sum())
         confidence = np.minimum(jumps, x).sum(1)
         x = 0.2 * x + 0.8 * (confidence / confidence.sum()) @ np.array(jumps)

@@ -76,7 +76,7 @@ def test_damaged_folders_are_named_and_skipped(write, capsys):
 
 def test_the_leaderboard_needs_no_torch_and_logs_a_table_on_request(write):
     write("good")
-    script = "import sys; from grouprw.cli.main import main; main(['leaderboard', 'runs']); assert 'torch' not in sys.modules"
+    script = "import sys, grouprw.cli.main as cli; cli.main(['leaderboard', 'runs']); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
     assert not Path("runs/wandb").exists()
     cli("leaderboard", "runs", "--wandb")
@@ -114,4 +114,4 @@ def test_the_untrained_variants_run_on_learned_features(dataset, trained):
 @pytest.mark.parametrize("table", ABLATIONS)
 def test_the_rows_of_an_ablation_are_valid_and_distinct(table):
     base = read_layer("multigrain" if table == "multigrain" else "csg_vit")
-    assert len({resolve([base, (table, row)]) for row in ABLATIONS[table].values()}) == len(ABLATIONS[table])
+    assert len({str(resolve([base, (table, row)])) for row in ABLATIONS[table].values()}) == len(ABLATIONS[table])

@@ -9,7 +9,7 @@ from grouprw.cli import pictures, runs
 from grouprw.errors import InputError
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="grouprw", description="Find the same group of people under another camera.")
     parser.add_argument("--version", action="version", version=version("grouprw"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -19,6 +19,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if rest and "config" not in options:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     options.overrides = rest
+    return options
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = parse(arguments)
     try:
         options.command(options)
     except InputError as error:

@@ -86,9 +86,7 @@ def detect(options: argparse.Namespace) -> None:
     if not views:
         raise InputError(f"nobody was found in the pictures under {options.folder}")
     write_table(table, views)
-    print(
-        f"{sum(map(len, views)):,} people in {len(views):,} pictures of {len({v.group for v in views}):,} groups: {table}"
-    )
+    print(f"{sum(map(len, views)):,} people in {len(views):,} pictures: {table}")
 
 
 def compose(options: argparse.Namespace) -> None:

@@ -8,6 +8,8 @@ from torch import Tensor
 Step = Callable[[Tensor], Tensor]
 THETA, INFLATION, SINKHORN_STEPS = 0.2, 30.0, 5
 TINY = 1e-30
+UNWANTED = 1e-16
+"""The dummies' starting weight: below any inflated entry, the least of which is exp(-INFLATION)."""
 CANDIDATES = (1, 2)
 """Distributions are (layers, n, m, B), pairs last, since n and m are too short to vectorise."""
 
@@ -17,12 +19,17 @@ def _to_sum_one(x: Tensor) -> Tensor:
 
 
 def bistochastic(x: Tensor) -> Tensor:
-    """Line 10, in place: each person of the smaller view gets 1 in all, and each of the larger at most 1."""
+    """Line 10, in place. The smaller view is made up to size with dummies, who are all alike and so share a line."""
     _, n, m, _ = x.shape
-    over_larger, over_smaller = (2, 1) if n <= m else (1, 2)
+    larger, smaller = (2, 1) if n <= m else (1, 2)
+    dummies = torch.full_like(x.narrow(smaller, 0, 1), UNWANTED)
     for _ in range(SINKHORN_STEPS):
-        x.div_(x.sum(over_larger, keepdim=True))
-        x.div_(x.sum(over_smaller, keepdim=True).clamp_(min=TINY if n == m else 1))
+        total = x.sum(smaller, keepdim=True)
+        if n != m:
+            dummies /= total.add_(dummies)
+            dummies *= abs(n - m) / dummies.sum(larger, keepdim=True)
+        x /= total
+        x /= x.sum(larger, keepdim=True)
     return x
 
 

@@ -71,7 +71,7 @@ class PersonEncoder(nn.Module):
         return self
 
     def forward(self, crops: Tensor, nearness: Tensor) -> Tensor:
-        """(N, 1 + P, D), the whole person and then stripes from the top, of `crops` (N, H, W, 3) and `nearness` (N,)."""
+        """(N, 1 + P, D), the whole person, then stripes from the top, of `crops` (N, H, W, 3) and `nearness` (N,)."""
         pixels = ((crops - self.mean) / self.std).permute(0, 3, 1, 2)
         depth = self.depth_token(nearness[:, None])[:, None] if self.depth_token else None
         if self.has_tokens:

@@ -35,7 +35,7 @@ def blur(parts: Tensor, noise: float) -> Tensor:
 def group_losses(
     parts: Tensor, matcher: GroupMatcher, batch: TrainingBatch, settings: LossSettings
 ) -> tuple[dict[str, Tensor], Tensor]:
-    """Weighted losses on every pair of the batch's views, and how many people the walk drops from a true pair's view."""
+    """Weighted losses on every pair of the batch's views, and how many people the walk drops in true pairs."""
     parts = blur(parts.detach().lerp(parts, settings.feedback), settings.noise)
     similarity, views = matcher.similarity(parts, parts), len(batch.members)
     graphs = Graphs(matcher.embed(parts)[batch.members], batch.layout[batch.members], batch.members >= 0)

@@ -6,6 +6,7 @@ from itertools import cycle, product
 from grouprw.report.standings import Table
 
 RANKS, LEFT, TOP, WIDTH, HEIGHT, LEGEND_LINE = 20, 60, 40, 420, 280, 18
+FONT = 'font-family="sans-serif" font-size="13"'
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000")
 
 
@@ -44,5 +45,5 @@ def cmc_plot(tables: list[Table]) -> str:
         panels += [f'<g transform="translate(0 {top})">', *_panel(table), "</g>"]
         top += TOP + max(HEIGHT + 50, LEGEND_LINE * len(table.rows))
     width = LEFT + WIDTH + 70 + 8 * max(len(row.label) for table in tables for row in table.rows)
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{top}" font-family="sans-serif" font-size="13">'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{top}" {FONT}>'
     return "\n".join([opening, '<rect width="100%" height="100%" fill="white"/>', *panels, "</svg>\n"])

@@ -41,7 +41,7 @@ def ablate(layers: Sequence[Layer], table: str, checkpoint: Path | None) -> list
     """A row that equals the config as it stands is the config's own run, which the tables share."""
     base, folders = resolve(layers), []
     for label, overrides in ABLATIONS[table].items():
-        changed = resolve([*layers, (f"ablation {table}", overrides)]) != base
+        changed = resolve([*layers, (f"ablation {table}", overrides)]).flat() != base.flat()
         named = overrides | {"name": f"{base.name}: {label}"} if changed else {}
         try:
             folders.append(_run(layers, label if changed else base.name, named, checkpoint))
