@@ -34,7 +34,8 @@ def main() -> None:
     for case in options.cases:
         print(f"\n{case}: {CASES[case].__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-            os.environ["GROUPRW_CACHE"] = f"{scratch}/cache"
+            if CASES[case] in SPEED:
+                os.environ["GROUPRW_CACHE"] = f"{scratch}/cache"
             CASES[case](options)
 
 

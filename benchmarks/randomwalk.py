@@ -93,9 +93,7 @@ def training_step(options: Namespace) -> None:
         theirs += [crops / seconds(bare) for _ in range(5)]
         shutil.rmtree("run")
     rate, bare_rate = statistics.median(ours), statistics.median(theirs)
-    print(
-        f"  {rate:.1f} crops a second in batches of about {crops}: {rate / bare_rate:.0%} of the bare backbone"
-    )
+    print(f"  {rate:.1f} crops a second in batches of about {crops}: {rate / bare_rate:.0%} of the bare backbone")
 
 
 def pipeline(options: Namespace) -> None:

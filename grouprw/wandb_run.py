@@ -1,6 +1,7 @@
 """Starting W&B without ever prompting."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,4 +18,11 @@ def start_wandb(folder: Path, project: str, offline: bool, **options: Any) -> An
     # The system monitor asks a cloud metadata address about the machine. Console capture would upload file names.
     settings = wandb.Settings(x_disable_stats=not online, x_disable_machine_info=not online, console="off", quiet=True)
     resume = "allow" if online and "id" in options else None
-    return wandb.init(project=project, dir=folder, mode=mode, resume=resume, settings=settings, **options)
+    try:
+        return wandb.init(project=project, dir=folder, mode=mode, resume=resume, settings=settings, **options)
+    except wandb.errors.CommError as error:
+        if not online:
+            raise
+        print(f"W&B cannot be reached, so this run is logged offline: {error}", file=sys.stderr)
+        wandb.teardown()
+        return start_wandb(folder, project, offline=True, **options)

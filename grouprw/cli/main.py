@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
@@ -24,6 +25,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parse(arguments)
+    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # from importing torch-geometric
     try:
         options.command(options)
     except InputError as error:

@@ -41,7 +41,7 @@ def read_table(path: Path) -> list[View]:
                 )
         members.append(Member(tuple(box.tolist()), cells.get("person", ""), origin))
     return [
-        View(image, tuple(members), group, *(cells.get(column, "") for column in OF_THE_VIEW))
+        View(image, tuple(members), group, cells.get("camera", ""), cells["split"], cells["role"])
         for (image, group), ((_, cells), members) in views.items()
     ]
 

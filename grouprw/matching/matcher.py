@@ -72,7 +72,7 @@ class Matcher:
         self._calibration = stored.calibration if stored else None
         self._detector_settings = DetectorSettings(model=detector, threshold=threshold)
         self._key = digest(file_digest(stored.path) if stored else None, self._precision, code_version())
-        self._last: tuple[list[Path], list[object], Described] | None = None
+        self._opened: dict[Path, tuple[list[Path], list[object], Described]] = {}
 
     @cached_property
     def _detector(self) -> PersonDetector:
@@ -84,14 +84,17 @@ class Matcher:
         if path is None or not (path.is_dir() or table_in(path)):
             return self._describe(views_of(source), Store(None), str(path or "the pictures given"))
         listed = [table] if (table := table_in(path)) else list_pictures(path)
-        if self._last and self._last[1] == _stamps(listed + self._last[0]):
-            return self._last[2]
+        if path in self._opened:
+            pictures, stamps, described = self._opened[path]
+            if stamps == _stamps(listed + pictures):
+                return described
         listing, views = _stamps(listed), views_of(path)
         pictures = [view.image for view in views] if table else []
         stamps = listing + _stamps(pictures)
         store = Store(cache_folder("descriptions") / f"{digest(self._key, str(path.resolve()))}.pt")
-        self._last = pictures, stamps, self._describe(views, store, str(path))
-        return self._last[2]
+        described = self._describe(views, store, str(path))
+        self._opened[path] = pictures, stamps, described
+        return described
 
     def _describe(self, views: list[View], store: Store, name: str) -> Described:
         views, skipped = with_people(views, lambda: self._detector, store.extents)

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from grouprw.data.view import View
 from grouprw.matching.page import write_page
 from grouprw.retrieval.contract import Explanation, Method
@@ -34,7 +36,7 @@ class Match:
     def left_out(self) -> tuple[list[int], list[int]]:
         """The people of the query, and of the gallery view, who have no counterpart."""
         matches = self.explanation.matches
-        return (~matches.any(1)).nonzero()[0].tolist(), (~matches.any(0)).nonzero()[0].tolist()
+        return np.flatnonzero(~matches.any(1)).tolist(), np.flatnonzero(~matches.any(0)).tolist()
 
 
 @dataclass(frozen=True)

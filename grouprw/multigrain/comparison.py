@@ -107,7 +107,8 @@ class GrainComparison:
         return merge(cheap, listed, full)
 
     def explain(self, queries: Tensor, gallery: Tensor) -> list[Explanation]:
-        explanations, width = {}, self.queries.features[0].numel()
+        explanations: dict[int, Explanation] = {}
+        width = self.queries.features[0].numel()
         sizes = self.queries.sizes[queries], self.gallery.sizes[gallery]
         for pairs, n, m in buckets(*sizes, lambda n, m: _cost(n, m) + (n + m) * width):
             ours, theirs = self.queries.members(queries[pairs], n), self.gallery.members(gallery[pairs], m)

@@ -34,7 +34,7 @@ class WalkComparison:
 
     @torch.no_grad()
     def explain(self, queries: Tensor, gallery: Tensor) -> list[Explanation]:
-        explanations = {}
+        explanations: dict[int, Explanation] = {}
         for pairs, ours, theirs in self._batches(queries, gallery):
             similarity = self.matcher.similarity(self.queries.features[ours], self.gallery.features[theirs])
             verdict = self._judge(ours, theirs, similarity)

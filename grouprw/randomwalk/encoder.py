@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 import timm
 import torch
@@ -15,7 +15,7 @@ from grouprw.randomwalk.settings import EncoderSettings
 from grouprw.scene.predictor import loading
 
 
-def _backbone(settings: EncoderSettings, pretrained: bool) -> nn.Module:
+def _backbone(settings: EncoderSettings, pretrained: bool) -> Any:
     name = settings.backbone
     if not timm.is_model(name):
         raise InputError(f"model.encoder.backbone: timm has no model named {name}")

@@ -41,7 +41,8 @@ class RandomWalk(TrainedMethod):
         shape = 1 + self.settings.encoder.parts, max(identities, 1), self.encoder.width
         self.classifier = nn.Parameter(0.01 * torch.randn(shape))
         if self.settings.encoder.compile:
-            for block in getattr(self.encoder.backbone, "blocks", [self.encoder.backbone]):
+            backbone = self.encoder.backbone
+            for block in backbone.blocks if self.encoder.has_tokens else backbone.children():
                 block.compile(dynamic=True)
 
     def training_step(self, batch: TrainingBatch) -> dict[str, Tensor]:
@@ -57,7 +58,7 @@ class RandomWalk(TrainedMethod):
 
     def configure_optimizers(self) -> Any:
         settings, backbone = self.settings.optimiser, self.encoder.backbone
-        exempt = getattr(backbone, "no_weight_decay", set)()
+        exempt: set[str] = getattr(backbone, "no_weight_decay", set)()
         groups = param_groups_layer_decay(backbone, settings.weight_decay, exempt, layer_decay=settings.layer_decay)
         for group in groups:
             group["lr"] = settings.lr * group.pop("lr_scale")

@@ -1,6 +1,6 @@
 """Describing views: each once, split among the processes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -22,22 +22,21 @@ def prepare(views: Sequence[View], needs: Needs, device: torch.device) -> list[V
     return add_depth([view.as_one() for view in views] if needs.whole_view else views, needs.depth, device)
 
 
+def _describe(method: Method, views: Sequence[View]) -> Iterator[tuple[int, Tensor]]:
+    size = method.needs.crop_size
+    people = max(BATCH_PIXELS.get(method.device.type, BATCH_PIXELS["cpu"]) // (size[0] * size[1]), 1)
+    for positions, batch in crop_batches(views, size, people):
+        features = method.describe(batch.to(method.device)).float().cpu()
+        for position, own in zip(positions, features.split([len(views[p]) for p in positions]), strict=True):
+            yield position, own.clone()  # a slice would take its whole batch along to the other processes
+
+
 @torch.no_grad()
 def features_of(method: Method, views: Sequence[View], precision: Precision) -> list[Tensor]:
     """(n, P, D) on the CPU for each prepared view."""
-    size, mine, features = method.needs.crop_size, my_share(views), {}
-    people = max(BATCH_PIXELS.get(method.device.type, BATCH_PIXELS["cpu"]) // (size[0] * size[1]), 1)
+    mine = my_share(views)
     with autocast(method.device, precision):
-        described = (
-            pair
-            for positions, batch in crop_batches(mine, size, people)
-            for pair in zip(
-                positions,
-                method.describe(batch.to(method.device)).float().cpu().split([len(mine[p]) for p in positions]),
-                strict=True,
-            )
-        )
-        features.update(progress(described, "Describing views", len(mine)))
+        features = dict(progress(_describe(method, mine), "Describing views", len(mine)))
     return gather([features[position] for position in range(len(mine))])
 
 

@@ -22,9 +22,9 @@ class Task:
         self.queries = torch.tensor([i for i, view in enumerate(views) if view.role != "gallery"], dtype=torch.long)
         self.gallery = torch.tensor([i for i, view in enumerate(views) if view.role != "query"], dtype=torch.long)
         self.groups = _numbered([view.group for view in views])
-        # Where cameras are unknown, each picture is its own: that still keeps a view from matching itself.
+        # Where cameras are unknown, each view is its own: that still keeps it from matching itself, or a copy.
         several = len({view.camera for view in views} - {""}) > 1
-        self._cameras = _numbered([view.camera if several and view.camera else (view.digest,) for view in views])
+        self._cameras = _numbered([view.camera if several and view.camera else repr(view.content) for view in views])
         by_group: dict[str, list[int]] = {}
         for column, position in enumerate(self.gallery.tolist()):
             by_group.setdefault(views[position].group, []).append(column)
@@ -49,7 +49,7 @@ class Task:
         if not self.answerable:
             raise InputError(
                 f"{where}: none of the test split's {len(self.queries)} queries has a match among its"
-                f" {len(self.gallery)} gallery views. A match is a view of the same group in another picture, and from"
+                f" {len(self.gallery)} gallery views. A match is another view of the same group, from"
                 " another camera where cameras are given; check the group, camera, split and role labels, and the"
                 " protocol"
             )

@@ -33,7 +33,8 @@ class Checkpoint:
 def record(config: Config, dataset: str, seen: frozenset[str], calibration: Calibration | None) -> dict[str, Any]:
     """What a checkpoint holds beside Lightning's state, as plain data."""
     fitted = calibration._asdict() if calibration else None
-    return {"format": FORMAT, "config": config.flat(), "dataset": dataset, "seen": sorted(seen), "calibration": fitted}
+    plain = config.flat() | {"data.root": config.data.root and str(config.data.root.absolute())}
+    return {"format": FORMAT, "config": plain, "dataset": dataset, "seen": sorted(seen), "calibration": fitted}
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

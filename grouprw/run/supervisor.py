@@ -59,6 +59,10 @@ class Monitor(Callback):
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         self.bar.close()
 
+    def on_exception(self, trainer: Trainer, module: LightningModule, exception: BaseException) -> None:
+        if hasattr(self, "bar"):
+            self.bar.close()
+
 
 def diverged(step: int) -> InputError:
     return InputError(
