@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 import torch
 
-from benchmarks import accuracy, commands, multigrain, randomwalk
+from benchmarks import accuracy, commands, frames, multigrain, randomwalk
 from benchmarks.harness import DEVICE, PRECISION
 
 SPEED = [*randomwalk.CASES, *multigrain.CASES, *commands.CASES]
-CASES = {case.__name__: case for case in SPEED + accuracy.CASES}
+CASES = {case.__name__: case for case in SPEED + accuracy.CASES + frames.CASES}
 
 
 def main() -> None:

@@ -1,33 +1,25 @@
-"""Accuracy checks that need real data: trained runs on composed groups, and PETS 2009 frames."""
+"""What the group modules and the shortlist are worth, on the test splits of trained runs."""
 
-import csv
 import json
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
-from torchvision.ops import box_iou
 
 from benchmarks.harness import DEVICE, PRECISION
 from grouprw.data.dataset import load_dataset
-from grouprw.data.pictures import verify
-from grouprw.data.settings import DetectorSettings
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.retrieval.contract import Descriptions, Method
 from grouprw.retrieval.describe import assemble, features_of, prepare
 from grouprw.retrieval.evaluate import score
 from grouprw.retrieval.metrics import rank_queries
 from grouprw.retrieval.protocol import Task
 from grouprw.run.checkpoint import method_for_test, read_checkpoint
-from grouprw.scene.depth import add_depth
-from grouprw.scene.detector import PersonDetector
-from grouprw.scene.settings import DepthSettings
 
 PENALTIES = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 LEVELS = (0.2, 0.3, 0.4, 0.5)
@@ -96,37 +88,4 @@ def shortlist(options: Namespace) -> None:
         print(f"  {run.name}: {found[0]:.2f} against {found[1]:.2f}; open set: {open_set}")
 
 
-def _pets(folder: Path) -> list[View]:
-    """Each frame as a view. A member's label is their distance in metres."""
-    frames: dict[str, list[Member]] = {}
-    for row in csv.DictReader((folder / "people.csv").read_text().splitlines()):
-        box = tuple(float(row[edge]) for edge in ("x1", "y1", "x2", "y2"))
-        frames.setdefault(row["image"], []).append(Member(box, row["true_metres"], ""))
-    return verify([View(folder / image, tuple(members)) for image, members in frames.items()])
-
-
-def depth_order(options: Namespace) -> None:
-    """The share of people over 1 m apart whom each depth source puts in the right order (--pets)."""
-    for settings in (DepthSettings(), DepthSettings(source="geometry")):
-        right = [
-            (float(first) < float(second)) == (near > other)
-            for view in add_depth(_pets(options.pets), settings, DEVICE)
-            for (first, near), (second, other) in combinations(zip(view.people, view.nearness, strict=True), 2)
-            if abs(float(first) - float(second)) > 1
-        ]
-        print(f"  {settings.source}: {np.mean(right):.1%} of {len(right)} pairs")
-
-
-def detection(options: Namespace) -> None:
-    """Recall and precision of the default detector at IoU 0.5 (--pets)."""
-    views, hits = _pets(options.pets), 0
-    found = PersonDetector(DetectorSettings()).to(DEVICE).detect(views)
-    for view, members in zip(views, found, strict=True):
-        close = (
-            box_iou(torch.tensor([m.box for m in members]).view(-1, 4), torch.from_numpy(view.boxes)) >= 0.5
-        ).numpy()
-        hits += close[linear_sum_assignment(close, maximize=True)].sum()
-    print(f"  recall {hits / sum(map(len, views)):.3f}, precision {hits / sum(map(len, found)):.3f}")
-
-
-CASES = [modules, shortlist, depth_order, detection]
+CASES = [modules, shortlist]

@@ -102,11 +102,8 @@ def walk(options: Namespace) -> None:
         best = max(accuracy for accuracy, *_ in tried)
         accuracy, _, peer = min((each for each in tried if each[0] >= best - 1), key=lambda each: each[1])
         times = race(3 * options.repeats, ours=ours, peer=peer)
-        print(
-            f"  {n} x {n}: {count / times['ours']:.0f} pairs a second, {times['peer'] / times['ours']:.1f}x;"
-            f" {right(ours()):.1f}% right\n    against {accuracy:.1f}% (max_iter {peer.keywords['max_iter']}, sk_iter {peer.keywords['sk_iter']};"
-            f" its best is {best:.1f}%)"
-        )
+        print(f"  {n} x {n}: {count / times['ours']:.0f} pairs a second, {times['peer'] / times['ours']:.1f}x")
+        print(f"    {right(ours()):.1f}% right against {accuracy:.1f}% with {peer.keywords}; its best is {best:.1f}%")
 
 
 CASES = [histograms, grain_small, grain_csg, walk]

@@ -102,7 +102,7 @@ def pipeline(options: Namespace) -> None:
     settings = DataSettings(format="csg", root=Path("csg"), val_share=0, views_per_group=2)
     views, threads = load_dataset(settings).train, torch.get_num_threads()
     torch.set_num_threads(1)
-    batches = TrainingBatches(views, (256, 128), settings, seed=0)
+    batches = TrainingBatches(views, (256, 128), 0, settings, seed=0)
     moves = [v2.Resize((256, 128)), v2.RandomHorizontalFlip(), v2.Pad(10), v2.RandomCrop((256, 128))]
     usual = v2.Compose([*moves, v2.ColorJitter(0.2, 0.2, 0.2), v2.PILToTensor(), v2.RandomErasing(0.3)])
 

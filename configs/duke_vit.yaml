@@ -1,3 +1,5 @@
-# DukeMTMC Group with ViT-B and DPT depth. The model's keys are the defaults, which `grouprw keys` lists.
+# DukeMTMC Group with ViT-B and DPT depth. Keys that are not here have the defaults, which `grouprw keys` lists.
 data: {format: duke, root: data/duke}
+model:
+  optimiser: {head_lr: 5.0e-3} # a short run leaves the matcher under-trained at the default
 trainer: {max_steps: 1500, val_check_interval: 250}

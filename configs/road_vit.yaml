@@ -1,3 +1,5 @@
-# Road Group with ViT-B and DPT depth. The model's keys are the defaults, which `grouprw keys` lists.
+# Road Group with ViT-B and DPT depth. Keys that are not here have the defaults, which `grouprw keys` lists.
 data: {format: road, root: data/road}
+model:
+  optimiser: {head_lr: 5.0e-3} # a short run leaves the matcher under-trained at the default
 trainer: {max_steps: 1500, val_check_interval: 250}

@@ -1,4 +1,5 @@
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,13 +11,14 @@ from grouprw.data.augment import augment
 from grouprw.data.batches import TrainingBatches
 from grouprw.data.dataset import load_dataset
 from grouprw.data.settings import AugmentSettings, DataSettings
+from grouprw.data.view import Member, View
 
 OFF = dict.fromkeys(AugmentSettings.model_fields, 0)
 
 
 def batches(dataset, **settings):
     settings = DataSettings(root=dataset, groups_per_batch=5, views_per_group=3, val_share=0, **settings)
-    return TrainingBatches(load_dataset(settings).train, (64, 32), settings, seed=0)
+    return TrainingBatches(load_dataset(settings).train, (64, 32), 0, settings, seed=0)
 
 
 def test_every_batch_is_p_by_k_and_an_epoch_shows_every_group(dataset):
@@ -43,6 +45,17 @@ def test_pictures_are_decoded_once(dataset, monkeypatch):
     source = batches(dataset)
     assert all(len(source[step].crops) for step in range(9))
     assert len(decoded) == len(set(decoded)) == 48
+
+
+@pytest.mark.parametrize("nearness", [(0.5, 0.6, 0.4), (0.5, 0.5, 0.5), ()])
+def test_only_what_a_nearer_box_covers_is_faded(nearness):
+    boxes = (0, 0, 20, 40), (12, 8, 32, 48), (28, 0, 48, 40)
+    view = View(Path(), tuple(Member(box, "", "") for box in boxes), nearness=nearness)
+    found = crops.cut(np.full((50, 50, 3), 200, np.uint8), view, (20, 10), veil=0.5)
+    expected = np.full((3, 20, 10, 3), 200)
+    if len(set(nearness)) > 1:
+        expected[0, 4:, 6:] = expected[2, 4:, :2] = (200 + crops.GREY) / 2
+    assert np.array_equal(found, expected)
 
 
 def test_members_leave_and_join(dataset):

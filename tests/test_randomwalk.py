@@ -18,6 +18,7 @@ from grouprw.randomwalk.attention import InterGraphAttention, Readout
 from grouprw.randomwalk.encoder import PersonEncoder
 from grouprw.randomwalk.graphs import Graphs, candidate_graphs
 from grouprw.randomwalk.module import RandomWalk
+from grouprw.randomwalk.neck import MOMENTUM, Neck
 from grouprw.randomwalk.objective import group_losses, person_losses
 from grouprw.randomwalk.settings import EncoderSettings, RandomWalkSettings
 from grouprw.randomwalk.walk import WalkSelector, random_walk
@@ -43,6 +44,19 @@ def model(**matcher):
 
 def views(sizes, seed=0):
     return random_views(sizes, seed, width=64)
+
+
+@pytest.mark.parametrize("whitening", [0, 0.5])
+def test_the_neck_gives_mahalanobis_cosines_under_its_running_covariance(whitening):
+    neck, mixing, covariance = Neck(2, 6, whitening), torch.randn(6, 6), torch.zeros(6, 6)
+    for _ in range(30):
+        rows = neck(torch.randn(8, 2, 6) @ mixing)[0].flatten(0, 1)
+        covariance = (1 - MOMENTUM) * covariance + MOMENTUM * 6 * sum(row.outer(row) for row in rows) / len(rows)
+    parts = torch.randn(3, 2, 6) @ mixing
+    standard, whitened = (each.flatten(0, 1) for each in neck.eval()(parts))
+    products = standard @ (torch.eye(6) + whitening * covariance).inverse() @ standard.T
+    assert torch.allclose(whitened @ whitened.T, products / products.diag().outer(products.diag()).sqrt(), atol=1e-5)
+    assert torch.allclose(neck(parts[:1])[1][0], whitened[:2], atol=1e-6)
 
 
 def test_candidates_are_the_runs_of_neighbours_in_depth():
@@ -205,8 +219,8 @@ def test_a_step_reads_nothing_back_from_the_device(matcher):
     with torch.device("meta"):
         numbers = (torch.zeros(shape, dtype=torch.long) for shape in (9, (4, 3), 4))
         batch = TrainingBatch(torch.zeros(9, 64, 32, 3, dtype=torch.uint8), torch.zeros(9, 5), *numbers)
-    parts = method.encoder.normalise(method.encoder(batch.crops, batch.layout[:, 4]))
-    found = group_losses(parts, method.matcher, batch, method.settings.loss)[0]
+    parts, whitened = method.neck(method.encoder(batch.crops, batch.layout[:, 4]))
+    found = group_losses(whitened, method.matcher, batch, method.settings.loss)[0]
     sum((found | person_losses(parts, method.classifier, batch, method.settings.loss)).values()).backward()
     assert [name for name, p in method.named_parameters() if p.requires_grad and p.grad is None] == []
 

@@ -56,11 +56,11 @@ def steps_per_epoch(views: Sequence[View], settings: DataSettings) -> int:
 class TrainingBatches(Dataset[TrainingBatch]):
     """Indexed by step. Pictures are decoded here, once."""
 
-    def __init__(self, views: Sequence[View], size: Size, settings: DataSettings, seed: int) -> None:
+    def __init__(self, views: Sequence[View], size: Size, veil: float, settings: DataSettings, seed: int) -> None:
         self.size, self.settings, self.seed = size, settings, seed
         self.share = slice(rank(), None, world_size())
         self.epoch_steps = steps_per_epoch(views, settings)
-        crops = dict(progress(cut_all(views, size), "Cutting crops", len(views)))
+        crops = dict(progress(cut_all(views, size, veil), "Cutting crops", len(views)))
         numbers, repeated = identities(views), repeated_groups(views)
         groups: dict[str, list[list[_Person]]] = {}
         for position, view in enumerate(views):

@@ -57,7 +57,6 @@ class PersonEncoder(nn.Module):
             self.depth_token = nn.Sequential(nn.Linear(1, 32), nn.GELU(), last := nn.Linear(32, self.width))
             nn.init.normal_(last.weight, std=1e-3)
             nn.init.zeros_(last.bias)
-        self.neck = nn.BatchNorm1d((1 + self.parts) * self.width, affine=False)
 
     def train(self, mode: bool = True) -> Self:
         """A backbone's batch statistics stay frozen: taken on each device, they would depend on how many there are."""
@@ -84,10 +83,6 @@ class PersonEncoder(nn.Module):
         rows = grid.mean(2) if getattr(self.backbone, "output_fmt", "") == "NHWC" else grid.mean(3).mT
         parts = self._pool(rows.mean(1), rows)
         return parts if depth is None else parts + depth
-
-    def normalise(self, parts: Tensor) -> Tensor:
-        """The neck: standardise (N, 1 + P, D) over the batch, then scale each part to unit length."""
-        return F.normalize(self.neck(parts.flatten(1)).view_as(parts), dim=-1)
 
     def _pool(self, whole: Tensor, rows: Tensor) -> Tensor:
         return torch.cat([whole[:, None], F.adaptive_avg_pool1d(rows.mT, self.parts).mT], 1)

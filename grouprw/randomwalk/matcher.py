@@ -51,7 +51,7 @@ class GroupMatcher(nn.Module):
     def __init__(self, settings: MatcherSettings, parts: int, width: int) -> None:
         super().__init__()
         self.part_weights = nn.Parameter(torch.zeros(parts))
-        self.affinity_scale = nn.Parameter(torch.tensor(10.0).log())
+        self.affinity_scale = nn.Parameter(torch.tensor(16.0).log())
         self.affinity_level = nn.Parameter(torch.tensor(0.3))
         self.embed = nn.Linear(width, settings.width, bias=False)
         nn.init.orthogonal_(self.embed.weight, gain=width**0.5)

@@ -14,6 +14,7 @@ from grouprw.data.batches import TrainingBatch
 from grouprw.randomwalk.comparison import WalkComparison
 from grouprw.randomwalk.encoder import PersonEncoder
 from grouprw.randomwalk.matcher import GroupMatcher
+from grouprw.randomwalk.neck import Neck
 from grouprw.randomwalk.objective import group_losses, person_losses
 from grouprw.randomwalk.settings import RandomWalkSettings
 from grouprw.retrieval.contract import Descriptions, Needs, TrainedMethod
@@ -25,12 +26,13 @@ class RandomWalk(TrainedMethod):
     def __init__(self, settings: RandomWalkSettings, pretrained: bool) -> None:
         super().__init__()
         self.settings = settings
-        self.needs = Needs(settings.encoder.size, settings.depth)
+        self.needs = Needs(settings.encoder.size, settings.depth, settings.encoder.veil)
         self.encoder = PersonEncoder(settings.encoder, pretrained and settings.encoder.pretrained)
-        self.matcher = GroupMatcher(settings.matcher, 1 + settings.encoder.parts, self.encoder.width)
+        shape = 1 + settings.encoder.parts, self.encoder.width
+        self.neck, self.matcher = Neck(*shape, settings.encoder.whitening), GroupMatcher(settings.matcher, *shape)
 
     def describe(self, views: Batch) -> Tensor:
-        return self.encoder.normalise(self.encoder(views.crops, views.layout[:, 4]))
+        return self.neck(self.encoder(views.crops, views.layout[:, 4]))[1]
 
     @torch.no_grad()
     def compare(self, queries: Descriptions, gallery: Descriptions) -> WalkComparison:
@@ -50,9 +52,9 @@ class RandomWalk(TrainedMethod):
         parts = self.encoder(batch.crops, batch.layout[self.global_rank :: self.trainer.world_size, 4])
         self._reseed(0)  # from here on, every process computes the same
         with torch.autocast(self.device.type, enabled=False):
-            parts = self.encoder.normalise(self._everyone(parts.float(), len(batch.people)))
-            losses, dropped = group_losses(parts, self.matcher, batch, self.settings.loss)
-            losses |= person_losses(parts, self.classifier, batch, self.settings.loss)
+            standard, whitened = self.neck(self._everyone(parts.float(), len(batch.people)))
+            losses, dropped = group_losses(whitened, self.matcher, batch, self.settings.loss)
+            losses |= person_losses(standard, self.classifier, batch, self.settings.loss)
         logged = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
         return {"loss": torch.stack(list(losses.values())).sum(), "walk/dropped": dropped, **logged}
 

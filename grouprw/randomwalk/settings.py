@@ -19,6 +19,10 @@ class EncoderSettings(Settings):
     """P: horizontal stripes of a person, beside the feature of the whole."""
     depth_token: bool = True
     """Give the encoder each person's depth."""
+    veil: Share = 1
+    """How far the part of a crop that a nearer person's box covers is faded to grey."""
+    whitening: NonNegativeFloat = 0.5
+    """How strongly the neck damps the directions in which the training people's features vary most."""
     drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """Stochastic depth of the backbone."""
     compile: bool = False
@@ -53,9 +57,9 @@ class LossSettings(Settings):
     """Weight of the smoothed cross-entropy on labelled people."""
     triplet: NonNegativeFloat = 1
     """Weight of the batch-hard triplet loss on labelled people."""
-    correspondence: NonNegativeFloat = 1
+    correspondence: NonNegativeFloat = 0.2
     """Weight of the loss that makes the affinity of two labelled people the log-odds that they are one."""
-    feedback: Share = 0.1
+    feedback: Share = 0.03
     """Share of the matcher's gradient that reaches the encoder. In full, it drowns the person losses."""
     noise: NonNegativeFloat = 0.5
     """Noise on the features that the matcher trains on, since the encoder errs far less on people it has learnt."""

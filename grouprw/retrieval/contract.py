@@ -24,6 +24,8 @@ class Needs:
 
     crop_size: tuple[int, int]
     depth: DepthSettings
+    veil: float = 0
+    """How far to fade what a nearer person's box covers, from 0 to 1."""
     whole_view: bool = False
     """One crop around everyone, in place of one for each person."""
 

@@ -25,7 +25,7 @@ def prepare(views: Sequence[View], needs: Needs, device: torch.device) -> list[V
 def _describe(method: Method, views: Sequence[View]) -> Iterator[tuple[int, Tensor]]:
     size = method.needs.crop_size
     people = max(BATCH_PIXELS.get(method.device.type, BATCH_PIXELS["cpu"]) // (size[0] * size[1]), 1)
-    for positions, batch in crop_batches(views, size, people):
+    for positions, batch in crop_batches(views, size, method.needs.veil, people):
         features = method.describe(batch.to(method.device)).float().cpu()
         for position, own in zip(positions, features.split([len(views[p]) for p in positions]), strict=True):
             yield position, own.clone()  # a slice would take its whole batch along to the other processes

@@ -81,7 +81,7 @@ def _fit(job: Job, method: TrainedMethod, done: int, steps: int, seen: frozenset
     config, dataset, cluster = job.config, job.dataset, job.cluster
     with job.timing("prepare"):
         views = prepare(dataset.train, method.needs, cluster.device)
-        batches = TrainingBatches(views, method.needs.crop_size, config.data, config.seed)
+        batches = TrainingBatches(views, method.needs.crop_size, method.needs.veil, config.data, config.seed)
         validation = Task(prepare(dataset.val, method.needs, cluster.device))
     on_gpu = cluster.device.type == "cuda"
     workers = config.data.workers if config.data.workers is not None else 4 * on_gpu

@@ -1,0 +1,76 @@
+"""Depth, detection and matching on real frames of PETS 2009."""
+
+import csv
+from argparse import Namespace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torchvision.ops import box_iou
+
+from benchmarks.harness import DEVICE
+from grouprw import Matcher, Photo
+from grouprw.data.pictures import verify
+from grouprw.data.settings import DetectorSettings
+from grouprw.data.view import Member, View
+from grouprw.scene.depth import add_depth
+from grouprw.scene.detector import PersonDetector
+from grouprw.scene.settings import DepthSettings
+
+
+def _pets(folder: Path, label: str = "true_metres") -> list[View]:
+    """Each frame as a view, in order of time, with this column as its people's labels."""
+    frames: dict[str, list[Member]] = {}
+    for row in csv.DictReader((folder / "people.csv").read_text().splitlines()):
+        box = tuple(float(row[edge]) for edge in ("x1", "y1", "x2", "y2"))
+        frames.setdefault(row["image"], []).append(Member(box, row[label], ""))
+    return verify([View(folder / image, tuple(members)) for image, members in sorted(frames.items())])
+
+
+def depth_order(options: Namespace) -> None:
+    """The share of people over 1 m apart whom each depth source puts in the right order (--pets)."""
+    for settings in (DepthSettings(), DepthSettings(source="geometry")):
+        right = [
+            (float(first) < float(second)) == (near > other)
+            for view in add_depth(_pets(options.pets), settings, DEVICE)
+            for (first, near), (second, other) in combinations(zip(view.people, view.nearness, strict=True), 2)
+            if abs(float(first) - float(second)) > 1
+        ]
+        print(f"  {settings.source}: {np.mean(right):.1%} of {len(right)} pairs")
+
+
+def detection(options: Namespace) -> None:
+    """Recall and precision of the default detector at IoU 0.5 (--pets)."""
+    views, hits = _pets(options.pets), 0
+    found = PersonDetector(DetectorSettings()).to(DEVICE).detect(views)
+    for view, members in zip(views, found, strict=True):
+        close = (
+            box_iou(torch.tensor([m.box for m in members]).view(-1, 4), torch.from_numpy(view.boxes)) >= 0.5
+        ).numpy()
+        hits += close[linear_sum_assignment(close, maximize=True)].sum()
+    print(f"  recall {hits / sum(map(len, views)):.3f}, precision {hits / sum(map(len, found)):.3f}")
+
+
+def neighbours(options: Namespace) -> None:
+    """Real frames through the API: is the best match the next frame, and is who-is-who right? (--pets, --runs)"""
+    views = _pets(options.pets, "track")
+    time_of, photos = {view.image: time for time, view in enumerate(views)}, [Photo(v.image, v.boxes) for v in views]
+    for run in (None, *options.runs):
+        matcher = Matcher(run and run / "last.ckpt")
+        rankings = matcher.match(options.pets / "images", options.pets / "images", top=1).rankings
+        gaps = np.array([abs(time_of[each.query.image] - time_of[each.matches[0].gallery.image]) for each in rankings])
+        right = made = wanted = 0
+        for ranking in matcher.match(photos, photos, top=len(views)).rankings:
+            for match in ranking.matches:
+                first, second = time_of[match.query.image], time_of[match.gallery.image]
+                if 0 < second - first <= 3:
+                    ours, theirs = views[first].people, views[second].people
+                    right += sum(ours[i] == theirs[j] for i, j, _ in match.people)
+                    made, wanted = made + len(match.people), wanted + len(set(ours) & set(theirs))
+        print(f"  {run.name if run else 'untrained'}: best match 1 frame away {np.mean(gaps == 1):.1%}")
+        print(f"    within 3: {np.mean(gaps <= 3):.1%}; precision {right / made:.1%}, recall {right / wanted:.1%}")
+
+
+CASES = [depth_order, detection, neighbours]
