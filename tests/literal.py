@@ -107,9 +107,8 @@ def tensors(ours, theirs, similarity, settings):
                     1 - ((ours.sines(*people) - theirs.sines(*partners)) ** 2).sum() / 3
                 )
             w, v = ours.weights[people], theirs.weights[partners]
-            for entry in product(chosen, repeat=3):
-                if len(set(entry)) == k:
-                    found[k - 1][entry] = value * w * v / (settings.alpha + abs(w - v))
+            for entry in permutations(chosen * 3 if k == 1 else chosen):  # a pair fills the whole third axis
+                found[k - 1][entry] = value * w * v / (settings.alpha + abs(w - v))
     return found
 
 

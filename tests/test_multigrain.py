@@ -44,7 +44,7 @@ def test_the_batched_matcher_agrees_with_the_literal_equations(variant):
 
 def test_histograms_agree_with_opencv_and_a_loop():
     crop = cv2.GaussianBlur(np.random.default_rng(0).integers(256, size=(128, 48, 3), dtype=np.uint8), (3, 3), 0)
-    describe, rgb = appearance.StripeHistograms(), crop.astype(np.float32) / 255
+    describe, rgb = appearance.StripeHistograms(robust=False), crop.astype(np.float32) / 255
     channels = describe.channels(torch.from_numpy(crop)[None])[0].view(31, 128, 48).numpy()
     yiq = rgb @ np.array([[0.299, 0.587, 0.114], [0.5959, -0.2746, -0.3213], [0.2115, -0.5227, 0.3112]]).T
     grey, bank = np.pad(yiq[..., 0], 4, "edge"), appearance.gabor_bank()[:, 0].numpy()
@@ -69,10 +69,25 @@ def test_histograms_agree_with_opencv_and_a_loop():
             np.testing.assert_allclose(31 * features[stripe, channel] ** 2, counts / counts.sum(), atol=1e-5)
 
 
+def test_robust_histograms_agree_with_a_loop_and_ignore_exposure():
+    crop = torch.from_numpy(np.random.default_rng(0).integers(20, 100, size=(1, 128, 48, 3), dtype=np.uint8))
+    describe, level = appearance.StripeHistograms(robust=True), appearance.levelled(crop)
+    assert [float(each) for each in torch.std_mean(level.float())] == pytest.approx([50, 120], abs=0.5)
+    features, channels = describe(crop)[0].view(18, 31, 16), describe.channels(level)[0].view(31, 128, 48).numpy()
+    columns = np.round(16 * np.exp(-((np.linspace(-1, 1, 48) / 0.5) ** 2) / 2))
+    for stripe in range(18):
+        for channel, values in enumerate(channels[:, np.arange(128) * 18 // 128 == stripe].clip(0, 1)):
+            counts = np.histogram(values, 16, (0, 1), weights=np.broadcast_to(columns, values.shape))[0]
+            counts = np.convolve(np.pad(counts, 1, "edge"), [1, 2, 1], "valid")
+            np.testing.assert_allclose(31 * features[stripe, channel] ** 2, counts / counts.sum(), atol=1e-5)
+    assert torch.allclose(describe(2 * crop + 30), describe(crop), atol=2e-3)
+    assert describe(torch.zeros_like(crop)).isfinite().all()
+
+
 def test_a_gabor_filter_answers_to_its_own_direction_and_not_to_brightness():
     bars = torch.zeros(2, 128, 48, 3, dtype=torch.uint8) + 200
     bars[0, :, torch.arange(48) % 6 < 3] = 150
-    texture = appearance.StripeHistograms().channels(bars)[:, 15:].mean(2)
+    texture = appearance.StripeHistograms(robust=False).channels(bars)[:, 15:].mean(2)
     assert texture[0].argmax() == 8 and texture[1].max() < 0.01
 
 

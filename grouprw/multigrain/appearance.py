@@ -10,6 +10,8 @@ CROP_SIZE, STRIPES, BINS, CHANNELS = (128, 48), 18, 16, 15 + 16
 WAVELENGTHS, ORIENTATIONS, KERNEL = (3.0, 6.0), 8, 9
 STRONG_TEXTURE = 0.15
 """The Gabor magnitude that fills the last bin."""
+BRIGHTNESS, CONTRAST = 120, 50
+"""The mean and standard deviation of a levelled crop's bytes."""
 
 # Rows give each channel from R, G, B and 1, scaled to run from 0 to 1.
 _LUMA = [0.299, 0.587, 0.114, 0]
@@ -48,25 +50,42 @@ def _hsv(rgb: Tensor) -> Tensor:
     return torch.stack([hue - hue.floor(), chroma / (value + 1e-9), value], 1)
 
 
+def levelled(crops: Tensor) -> Tensor:
+    """`crops` (N, H, W, 3) at one brightness and contrast. The channels move together, which keeps the hues."""
+    deviation, mean = torch.std_mean(values := crops.float(), (1, 2, 3), keepdim=True)
+    return values.sub_(mean).mul_(CONTRAST / deviation.clamp(min=1)).add_(BRIGHTNESS + 0.5).clamp_(0, 255).byte()
+
+
 class StripeHistograms(nn.Module):
+    """With `robust`, crops are levelled, their middle columns count more, and neighbouring bins share their counts."""
+
     luma_spaces: Tensor
     xyz: Tensor
     lab: Tensor
     linear_light: Tensor
     gabor: Tensor
     cells: Tensor
+    votes: Tensor
+    sharing: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, robust: bool) -> None:
         super().__init__()
+        self.robust = robust
         levels, (height, width) = torch.arange(256) / 255, CROP_SIZE
         stripe = (torch.arange(height) * STRIPES // height).repeat_interleave(width)
+        # Whole numbers, so that their sum does not depend on the order in which a GPU adds them.
+        columns = (16 * torch.exp(-2 * torch.linspace(-1, 1, width) ** 2)).round() if robust else torch.ones(width)
+        bins = torch.arange(BINS)
+        shifts = (-1, 0, 0, 1) if robust else (0,)
         constants = {
+            "votes": columns.repeat(CHANNELS * height),
+            "sharing": torch.stack([torch.eye(BINS)[(bins + shift).clamp(0, BINS - 1)] for shift in shifts]).sum(0),
             "luma_spaces": torch.tensor(_YCBCR + _YIQ),
             "xyz": torch.tensor(_XYZ),
             "lab": torch.tensor(_LAB),
             "linear_light": torch.where(levels > 0.04045, ((levels + 0.055) / 1.055) ** 2.4, levels / 12.92),
             "gabor": gabor_bank(),
-            "cells": (BINS * (stripe * CHANNELS + torch.arange(CHANNELS)[:, None])).int(),
+            "cells": BINS * (stripe * CHANNELS + torch.arange(CHANNELS)[:, None]),
         }
         for name, constant in constants.items():
             self.register_buffer(name, constant, persistent=False)
@@ -89,10 +108,11 @@ class StripeHistograms(nn.Module):
         # A CPU is fastest on a few crops at a time, whose 31 channels stay in its cache.
         with torch.autocast(crops.device.type, enabled=False):
             counts = torch.cat([self._count(some) for some in crops.split(4 if crops.is_cpu else 512)])
-        return F.normalize(counts.float().sqrt(), dim=-1)
+        return F.normalize(counts.sqrt(), dim=-1)
 
     def _count(self, crops: Tensor) -> Tensor:
-        size = STRIPES * CHANNELS * BINS
-        cells = self.channels(crops).mul_(BINS).clamp_(0, BINS - 1).int().add_(self.cells)
-        cells += size * torch.arange(len(crops), dtype=torch.int32, device=crops.device)[:, None, None]
-        return cells.flatten().bincount(minlength=size * len(crops)).view(len(crops), STRIPES, -1)
+        channels = self.channels(levelled(crops) if self.robust else crops)
+        cells = channels.mul_(BINS).clamp_(0, BINS - 1).long().add_(self.cells).flatten(1)
+        counts = channels.new_zeros(len(crops), STRIPES * CHANNELS * BINS)
+        counts.scatter_add_(1, cells, self.votes.expand_as(cells))
+        return (counts.view(-1, BINS) @ self.sharing).view(len(crops), STRIPES, -1)

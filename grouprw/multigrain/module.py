@@ -20,7 +20,11 @@ class MultiGrain(Method):
 
     def __init__(self, settings: MultiGrainSettings, encoder: Method | None) -> None:
         super().__init__()
-        self.settings, self.encoder, self.histograms = settings, encoder, StripeHistograms()
+        self.settings, self.encoder, self.histograms = (
+            settings,
+            encoder,
+            StripeHistograms(settings.histograms == "robust"),
+        )
         needs = encoder.needs if encoder else Needs(CROP_SIZE, DepthSettings(source="none"))
         self.needs = replace(needs, whole_view=settings.granularity == "global")
 

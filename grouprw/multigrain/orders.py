@@ -51,10 +51,9 @@ class Pairs:
         self.affinity = affinity
 
     def step(self, x: Tensor) -> Tensor:
-        """Two candidates p and q fill the entries (p, p, q), (p, q, p) and (p, q, q)."""
-        flat = x.flatten(1)
-        once, squared = (torch.stack([flat, flat * flat], 1) @ self.affinity).unbind(1)
-        return squared.addcmul(flat, once, value=2).view(x.shape)
+        """Candidates p and q fill every entry (p, q, r). In (p, p, q), p would vote for itself and never be revised."""
+        flat = x.flatten(1)[:, None]
+        return (flat @ self.affinity).mul_(flat.sum(2, keepdim=True)).view(x.shape)
 
     def mean(self, matched: Tensor) -> Tensor:
         flat, count = matched.flatten(1)[:, None], _total(matched)

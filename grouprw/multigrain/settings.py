@@ -12,6 +12,8 @@ class MultiGrainSettings(Settings):
     """Match one crop of the whole group, people, people and pairs, or people, pairs and triples."""
     matching: Literal["multiorder", "hypergraph"] = "multiorder"
     """A layer of the walk for each order (algorithm 2), or all orders in one tensor."""
+    histograms: Literal["robust", "paper"] = "robust"
+    """`robust` levels each crop's brightness and contrast, favours its middle columns and smooths the bins."""
     importance: bool = True
     """Weigh people and subgroups by saliency, purity and stability."""
     iterations: PositiveInt = 5
@@ -22,7 +24,7 @@ class MultiGrainSettings(Settings):
     """Share of an edge's or a triangle's similarity that comes from its shape."""
     alpha: PositiveFloat = 1
     """Of equation 16: the larger, the less a difference in importance costs."""
-    threshold: Share = 0.05
+    threshold: Share = 0.15
     """A match of lower similarity is undone (line 25 of algorithm 2)."""
     penalty: NonNegativeFloat = 0.2
     """Weight of the unmatched in equation 26."""

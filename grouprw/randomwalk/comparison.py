@@ -17,7 +17,6 @@ LEAST_MATCH = 0.2
 class WalkComparison:
     def __init__(self, matcher: GroupMatcher, queries: Descriptions, gallery: Descriptions, length: int) -> None:
         self.matcher, self.queries, self.gallery, self.length = matcher, queries, gallery, length
-        self.query_parts, self.gallery_parts = matcher.embed(queries.features), matcher.embed(gallery.features)
 
     @torch.no_grad()
     def scores(self, queries: Tensor) -> Tensor:
@@ -45,7 +44,7 @@ class WalkComparison:
 
     def _batches(self, queries: Tensor, gallery: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Positions (B,) among the pairs, and of their people, (B, n) and (B, m)."""
-        width = self.query_parts[0].numel()
+        width = self.queries.features.shape[1] * self.matcher.embed.out_features
 
         def cost(n: int, m: int) -> int:
             return max(n, m) ** 3 + (n + m) * width
@@ -54,11 +53,13 @@ class WalkComparison:
             yield pairs, self.queries.members(queries[pairs], n), self.gallery.members(gallery[pairs], m)
 
     def _judge(self, ours: Tensor, theirs: Tensor, similarity: Tensor) -> Verdict:
-        return self.matcher(
-            Graphs(self.query_parts[ours], self.queries.layout[ours], ours >= 0),
-            Graphs(self.gallery_parts[theirs], self.gallery.layout[theirs], theirs >= 0),
-            similarity,
-        )
+        return self.matcher(self._graphs(self.queries, ours), self._graphs(self.gallery, theirs), similarity)
+
+    def _graphs(self, side: Descriptions, people: Tensor) -> Graphs:
+        """Only these `people` (B, n) are embedded, so that memory does not grow with the gallery."""
+        distinct, places = people.unique(return_inverse=True)
+        parts = self.matcher.embed(side.features.index_select(0, distinct))
+        return Graphs(parts[places], side.layout[people], people >= 0)
 
 
 def _explanations(verdict: Verdict, affinity: Tensor) -> Iterator[Explanation]:

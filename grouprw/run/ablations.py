@@ -47,5 +47,6 @@ ABLATIONS: dict[str, dict[str, Overrides]] = {
         "no threshold": {"model.threshold": 0},
         "no penalty": {"model.penalty": 0},
         "hyper-graph": {"model.matching": "hypergraph"},
+        "paper's histograms": {"model.histograms": "paper"},
     },
 }
