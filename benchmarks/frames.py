@@ -2,11 +2,13 @@
 
 import csv
 from argparse import Namespace
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import torch
+import transformers
 from scipy.optimize import linear_sum_assignment
 from torchvision.ops import box_iou
 
@@ -15,7 +17,7 @@ from grouprw import Matcher, Photo
 from grouprw.data.pictures import verify
 from grouprw.data.settings import DetectorSettings
 from grouprw.data.view import Member, View
-from grouprw.scene.depth import add_depth
+from grouprw.scene.depth import add_depth, nearness_from_map
 from grouprw.scene.detector import PersonDetector
 from grouprw.scene.settings import DepthSettings
 
@@ -31,14 +33,21 @@ def _pets(folder: Path, label: str = "true_metres") -> list[View]:
 
 def depth_order(options: Namespace) -> None:
     """The share of people over 1 m apart whom each depth source puts in the right order (--pets)."""
-    for settings in (DepthSettings(), DepthSettings(source="geometry")):
+    views = _pets(options.pets)
+    sources = {name: add_depth(views, DepthSettings(source=name), DEVICE) for name in ("dpt", "geometry")}
+    maps = transformers.pipeline("depth-estimation", DepthSettings().model)([str(view.image) for view in views])
+    sources["transformers' pipeline"] = [
+        replace(view, nearness=tuple(nearness_from_map(view, found["predicted_depth"].cpu().numpy())))
+        for view, found in zip(views, maps, strict=True)
+    ]
+    for name, placed in sources.items():
         right = [
             (float(first) < float(second)) == (near > other)
-            for view in add_depth(_pets(options.pets), settings, DEVICE)
+            for view in placed
             for (first, near), (second, other) in combinations(zip(view.people, view.nearness, strict=True), 2)
             if abs(float(first) - float(second)) > 1
         ]
-        print(f"  {settings.source}: {np.mean(right):.1%} of {len(right)} pairs")
+        print(f"  {name}: {np.mean(right):.1%} of {len(right)} pairs")
 
 
 def detection(options: Namespace) -> None:

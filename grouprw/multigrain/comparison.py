@@ -33,6 +33,16 @@ def _cost(n: int, m: int) -> int:
     return (n * m) ** 2 + (triangles_matched(n, m) + 4) * m**3 + 4 * n**3 + 18 * (n * n + m * m)
 
 
+def _reweigh(side: Side, people: Tensor, partners: Tensor, distances: Tensor, among: Distances) -> float:
+    """Set one side's importance from its matching sets, and return the most that anyone's moved."""
+    if not len(people):
+        return 0
+    scores = saliency(people, distances, len(side.importance)), purity(people, partners, side.described, among)
+    before = side.importance
+    side.reweigh(combine(torch.stack([*scores, side.stability], 1), side.described.owners))
+    return float((side.importance - before).abs().max())
+
+
 class GrainComparison:
     def __init__(self, settings: MultiGrainSettings, queries: Descriptions, gallery: Descriptions) -> None:
         self.settings, self.queries, self.gallery = settings, queries, gallery
@@ -57,7 +67,8 @@ class GrainComparison:
 
     def _learn_importance(self) -> None:
         length = self.settings.shortlist
-        listed = shortlist(self.cheap, length) | shortlist(self.cheap.T, length).T
+        lists = shortlist(self.cheap, length), shortlist(self.cheap.T, length).T
+        listed = lists[0] | lists[1]
         problems = [each for rows in self.blocks for _, each in self._problems(rows, listed[rows])]
         among = Distances(self.gallery.features), Distances(self.queries.features)
         for _ in progress(range(self.settings.iterations - 1), "Importance"):
@@ -65,16 +76,13 @@ class GrainComparison:
             if not found:
                 return
             ours, theirs, distances = (torch.cat(column).to(self.cheap.device) for column in zip(*found, strict=True))
-            change = 0.0
-            for side, people, partners, table in zip(self.sides, (ours, theirs), (theirs, ours), among, strict=True):
-                scores = (
-                    saliency(people, distances, len(side.importance)),
-                    purity(people, partners, side.described, table),
-                )
-                importance = combine(torch.stack([*scores, side.stability], 1), side.described.owners)
-                change = max(change, float((importance - side.importance).abs().max()))
-                side.reweigh(importance)
-            if change < CONVERGED:
+            # A view learns from its own shortlist alone, which bounds its matching sets however many others list it.
+            mine, yours = (each[self.queries.owners[ours], self.gallery.owners[theirs]] for each in lists)
+            changes = (
+                _reweigh(self.sides[0], ours[mine], theirs[mine], distances[mine], among[0]),
+                _reweigh(self.sides[1], theirs[yours], ours[yours], distances[yours], among[1]),
+            )
+            if max(changes) < CONVERGED:
                 return
 
     def _matched_people(self, problems: Problems) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """The importance of each person, from whom they were matched with (section III-D)."""
 
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -31,13 +32,12 @@ class Distances:
         self.features = features
         self.table = distance_of(cosines(features, features)).cpu().numpy() if len(features) <= TABULATED else None
 
-    def between(self, sets: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-        """A table that covers these sets of people, and the sets as positions in it."""
+    def between(self, sets: list[np.ndarray]) -> Iterator[np.ndarray]:
+        """The distances between each two of these sets of people, in the order of `combinations`."""
         if self.table is not None:
-            return self.table, sets
-        people = np.unique(np.concatenate(sets))
-        features = self.features[torch.from_numpy(people)]
-        return distance_of(cosines(features, features)).cpu().numpy(), [people.searchsorted(each) for each in sets]
+            return (self.table[first[:, None], second] for first, second in combinations(sets, 2))
+        features = [self.features.index_select(0, torch.from_numpy(each).to(self.features.device)) for each in sets]
+        return (distance_of(cosines(*two)).cpu().numpy() for two in combinations(features, 2))
 
 
 def earth_movers(distances: np.ndarray) -> float:
@@ -63,10 +63,10 @@ def purity(people: Tensor, partners: Tensor, described: Descriptions, among: Dis
         known = [i for i in range(size) if len(sets[start + i]) > 1]
         sums = np.full(size, np.nan)
         if len(known) > 1:
-            table, places = among.between([sets[start + i] for i in known])
             sums[known] = 0
-            for (i, first), (j, second) in combinations(zip(known, places, strict=True), 2):
-                sums[[i, j]] += earth_movers(table[first[:, None], second]) / (len(known) - 1)
+            tables = among.between([sets[start + i] for i in known])
+            for two, table in zip(combinations(known, 2), tables, strict=True):
+                sums[list(two)] += earth_movers(table) / (len(known) - 1)
         values += sums.tolist()
     return described.layout.new_tensor(gather(values))
 
