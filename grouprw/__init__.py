@@ -16,11 +16,12 @@ from grouprw.errors import InputError
 
 if TYPE_CHECKING:
     from grouprw.matching.matcher import Matcher
-    from grouprw.matching.results import Match, Matches
+    from grouprw.matching.ranking import Match
+    from grouprw.matching.results import Matches
     from grouprw.matching.sources import Photo
 
 __all__ = ["InputError", "Match", "Matcher", "Matches", "Photo"]
-_HOMES = {"Matcher": "matcher", "Match": "results", "Matches": "results", "Photo": "sources"}
+_HOMES = {"Matcher": "matcher", "Match": "ranking", "Matches": "results", "Photo": "sources"}
 
 
 def __getattr__(name: str) -> Any:

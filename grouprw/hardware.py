@@ -19,7 +19,7 @@ def fastest_precision(device: torch.device) -> Precision:
     """bf16 where the silicon has it; emulated, it is slower than fp32."""
     if device.type == "cuda":
         return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-    return "bf16-mixed" if torch.cpu.get_capabilities().get("avx512_bf16") else "32-true"
+    return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"  # public only in late releases
 
 
 def autocast(device: torch.device, precision: Precision) -> torch.autocast:

@@ -13,7 +13,8 @@ from grouprw.data.settings import DETECTOR, DetectorSettings
 from grouprw.data.view import View
 from grouprw.errors import InputError
 from grouprw.hardware import default_device, fastest_precision
-from grouprw.matching.results import Match, Matches, Ranking
+from grouprw.matching.ranking import Match, Ranking
+from grouprw.matching.results import Matches
 from grouprw.matching.sources import Source, table_in, views_of, with_people
 from grouprw.matching.store import Store
 from grouprw.retrieval.contract import Descriptions
