@@ -66,6 +66,12 @@ def test_members_leave_and_join(dataset):
     assert people(leave=1) < people() - 30 and people() + 30 < people(join=1)
 
 
+def test_scattering_moves_people_apart(dataset):
+    plain, scattered = (batches(dataset, augment=AugmentSettings(**OFF | {"scatter": odds}))[0] for odds in (0, 1))
+    assert scattered.layout[:, 0].std() > 3 * plain.layout[:, 0].std() and scattered.layout[:, 4].max() <= 1
+    assert torch.equal(scattered.groups, plain.groups) and len(scattered.crops) == len(scattered.layout)
+
+
 @pytest.mark.parametrize("change", [None, "flip", "shift", "colour", "cast", "occlude", "erase"])
 def test_each_augmentation_acts_alone_and_none_is_a_plain_resize(change):
     rng = np.random.default_rng(0)

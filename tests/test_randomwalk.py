@@ -17,6 +17,7 @@ from grouprw.randomwalk.assignment import soft_assignment
 from grouprw.randomwalk.attention import InterGraphAttention, Readout
 from grouprw.randomwalk.encoder import PersonEncoder
 from grouprw.randomwalk.graphs import Graphs, candidate_graphs
+from grouprw.randomwalk.matcher import MOST_BONUS, Price
 from grouprw.randomwalk.module import RandomWalk
 from grouprw.randomwalk.neck import MOMENTUM, Neck
 from grouprw.randomwalk.objective import group_losses, person_losses
@@ -98,6 +99,14 @@ def test_selection_drops_a_distant_stranger_unless_appearance_overrules():
     dropped, kept = soft(graphs, stranger).membership[0], soft(graphs, friend).membership[0]
     assert (dropped[:3] > 0.8).all() and dropped[3] < 0.5 and kept[3] > 0.5
     assert WalkSelector(1, soft=False)(graphs, friend).membership.tolist() == [[0, 0, 0, 1]]
+
+
+def test_no_layout_pays_for_leaving_someone_out_or_outweighs_appearance():
+    price, layout = Price(), views([6] * 50).layout.view(50, 6, 5)
+    for parameter in price.parameters():
+        parameter.data.normal_(std=3)
+    prices, bonuses = price(Graphs(None, layout, torch.ones(50, 6, dtype=torch.bool)), torch.rand(50, 6))
+    assert prices.min() >= 0 and prices.max() > 10 and 2 < bonuses.abs().max() <= MOST_BONUS
 
 
 def test_attention_is_equations_4_to_7():

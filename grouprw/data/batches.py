@@ -104,7 +104,10 @@ class TrainingBatches(Dataset[TrainingBatch]):
         if odds and rng.random() < odds.join:
             stranger = self.everyone[rng.integers(len(self.everyone))]
             if stranger.identity < 0 or all(stranger.identity != person.identity for person in view):
-                people.append(stranger._replace(layout=_nearby(view[rng.integers(len(view))].layout, rng)))
+                people.append(stranger._replace(layout=_nearby(view[rng.integers(len(view))].layout, 1, rng)))
+        if odds and rng.random() < odds.scatter:
+            spread = rng.uniform(1.5, 4)
+            return [person._replace(layout=_nearby(view[0].layout, spread, rng)) for person in people]
         return people
 
     def _pixels(self, person: _Person, step: int, slot: int) -> np.ndarray:
@@ -115,10 +118,10 @@ class TrainingBatches(Dataset[TrainingBatch]):
         return augment(person.crop, other.crop, self.size, self.settings.augment, rng)
 
 
-def _nearby(layout: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(5,): a place to one side of someone, and nearer or farther by perspective about their head's height."""
+def _nearby(layout: np.ndarray, spread: float, rng: np.random.Generator) -> np.ndarray:
+    """(5,): a place about `spread` body heights to one side of someone, and nearer or farther by perspective."""
     x1, y1, x2, y2, nearness = layout
-    scale, centre = np.exp(rng.normal(0, 0.25)), (x1 + x2) / 2 + rng.normal(0, 1) * (y2 - y1)
+    scale, centre = np.exp(rng.normal(0, 0.3)), (x1 + x2) / 2 + rng.normal(0, spread) * (y2 - y1)
     half = scale * (x2 - x1) / 2
     nearness = min(nearness * scale, 1) if nearness < 1 else 1
     return np.array([centre - half, y1, centre + half, y1 + scale * (y2 - y1), nearness], np.float32)

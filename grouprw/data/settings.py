@@ -27,6 +27,8 @@ class AugmentSettings(Settings):
     """Odds that one member leaves a view of three or more."""
     join: Share = 0.15
     """Odds that someone from another group walks into a view."""
+    scatter: Share = 0.1
+    """Odds that a view's people are placed far apart at random, so that no model trusts one kind of layout."""
 
 
 class DetectorSettings(Settings):

@@ -12,6 +12,9 @@ from grouprw.randomwalk.graphs import FAR, Graphs, mean_where
 from grouprw.randomwalk.settings import MatcherSettings
 from grouprw.randomwalk.walk import Selection, WalkSelector
 
+MOST_BONUS = 3
+"""In log-odds: the most that where a person stands adds to a match of theirs, or takes from it."""
+
 
 class Verdict(NamedTuple):
     score: Tensor
@@ -25,11 +28,14 @@ class Verdict(NamedTuple):
 
 
 class Price(nn.Module):
-    """What leaving a person unmatched costs: less when the walk drops them, or when they stand apart."""
+    """What leaving a person unmatched costs: less when the walk drops them, or they stand farther apart than the rest.
+
+    A price is never negative and a bonus is bounded, so that on a layout unlike any in training appearance still wins.
+    """
 
     def __init__(self, hidden: int = 32) -> None:
         super().__init__()
-        self.correction = nn.Sequential(nn.Linear(7, hidden), nn.GELU(), last := nn.Linear(hidden, 2))
+        self.correction = nn.Sequential(nn.Linear(11, hidden), nn.GELU(), last := nn.Linear(hidden, 2))
         nn.init.normal_(last.weight, std=1e-3)
         nn.init.zeros_(last.bias)
 
@@ -37,12 +43,14 @@ class Price(nn.Module):
         """(B, n) each person's price, and (B, n) what a match of theirs earns beyond it."""
         gaps, others = graphs.gaps.movedim(-1, 0), graphs.others
         nearest = gaps.masked_fill(~others, FAR).amin(-1) * others.any(-1)
-        depths, acrosses = torch.stack([nearest, mean_where(gaps, others)], -1)
+        of_the_view = nearest.masked_fill(~graphs.present, FAR).amin(-1), mean_where(nearest, graphs.present)
+        spacings = nearest, mean_where(gaps, others), *(each[..., None].expand_as(nearest) for each in of_the_view)
+        depths, acrosses = torch.stack(spacings, -1)
         size = graphs.present.sum(1, keepdim=True).expand_as(membership)
         cues = torch.stack([membership, 2 / size, (size <= 2).float()], -1)
         cues = torch.cat([2 * cues - 1, (10 * depths).log1p() * 2 - 1, acrosses.log1p() * 2 - 1], -1)
         price, bonus = self.correction(cues).unbind(-1)
-        return (1 + membership + price) * graphs.present, bonus
+        return F.softplus(1 + membership + price) * graphs.present, MOST_BONUS * (bonus / MOST_BONUS).tanh()
 
 
 class GroupMatcher(nn.Module):
