@@ -1,8 +1,7 @@
 """What the group modules and the shortlist are worth, on the test splits of trained runs."""
 
-import json
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -21,25 +20,32 @@ from grouprw.retrieval.metrics import rank_queries
 from grouprw.retrieval.protocol import Task
 from grouprw.run.checkpoint import method_for_test, read_checkpoint
 
-PENALTIES = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
-LEVELS = (0.2, 0.3, 0.4, 0.5)
+PENALTIES = (0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
+LEVELS = (0, 0.1, 0.2, 0.3, 0.4, 0.5)
 
 
-@cache
-def _described(run: Path) -> tuple[Method, list[View], list[torch.Tensor]]:
+def described_by(run: Path, views: list[View] | None = None) -> tuple[Method, list[View], list[torch.Tensor]]:
+    """A run's model, with these views or its own test split, and their features."""
     checkpoint = read_checkpoint(run / "last.ckpt")
     method = method_for_test(checkpoint.config, checkpoint).to(DEVICE)
-    views = prepare(load_dataset(checkpoint.config.data).test, method.needs, DEVICE)
+    views = prepare(views or load_dataset(checkpoint.config.data).test, method.needs, DEVICE)
     return method, views, features_of(method, views, PRECISION)
+
+
+_described = cache(described_by)
+
+
+def only(people: set[str], view: View, features: torch.Tensor) -> tuple[View, torch.Tensor]:
+    kept = [i for i, person in enumerate(view.people) if person in people]
+    members, nearness = tuple(view.members[i] for i in kept), tuple(view.nearness[i] for i in kept)
+    return replace(view, members=members, nearness=nearness), features[kept]
 
 
 def _steady(views: list[View], features: list[torch.Tensor]) -> Iterator[tuple[View, torch.Tensor]]:
     """Each view with only the members who are in every view of its group."""
     for view, described in zip(views, features, strict=True):
         always = set.intersection(*(set(other.people) for other in views if other.group == view.group)) - {""}
-        kept = [i for i, person in enumerate(view.people) if person in always]
-        members, nearness = tuple(view.members[i] for i in kept), tuple(view.nearness[i] for i in kept)
-        yield replace(view, members=members, nearness=nearness), described[kept]
+        yield only(always, view, described)
 
 
 def _assignment(task: Task, described: Descriptions) -> np.ndarray:
@@ -58,19 +64,24 @@ def _assignment(task: Task, described: Descriptions) -> np.ndarray:
     return np.array(found)
 
 
+def against_assignment(name: str, tests: Iterable[tuple[Method, Iterable[tuple[View, torch.Tensor]]]]) -> None:
+    """Print the mean over these tests of the full model, and of the baseline at its one best setting for them."""
+    full, plain = [], []
+    for method, pairs in tests:
+        views, features = zip(*pairs, strict=True)
+        task, described = Task(views), assemble(views, features, DEVICE)
+        results = score(method, task, described)
+        full.append([results.cmc[0], results.mean_ap])
+        plain.append(_assignment(task, described))
+    best = np.array(plain)[:, np.mean(plain, 0)[:, 0].argmax()]
+    for label, values in (("full model", full), ("assignment", best)):
+        print(f"  {name}, {label}: Rank-1 and mAP {np.mean(values, 0).round(1)}")
+
+
 def modules(options: Namespace) -> None:
     """The full model against plain assignment on the same encoder, at that baseline's best setting (--runs)."""
     for name, choose in (("as composed", zip), ("steady", _steady)):
-        full, plain = [], []
-        for method, *all_of in map(_described, options.runs):
-            views, features = zip(*choose(*all_of), strict=True)
-            task, described = Task(views), assemble(views, features, DEVICE)
-            results = score(method, task, described)
-            full.append([results.cmc[0], results.mean_ap])
-            plain.append(_assignment(task, described))
-        best = np.array(plain)[:, np.mean(plain, 0)[:, 0].argmax()]
-        for label, values in (("full model", np.array(full)), ("assignment", best)):
-            print(f"  {name}, {label}: Rank-1 and mAP {values.mean(0).round(1)}; Rank-1 by run {values[:, 0].round(1)}")
+        against_assignment(name, ((method, choose(*test)) for method, *test in map(_described, options.runs)))
 
 
 def shortlist(options: Namespace) -> None:
@@ -84,8 +95,7 @@ def shortlist(options: Namespace) -> None:
             )
             found.append(score(method, task, assemble(views, features, DEVICE)).mean_ap)
         method.settings = settings
-        open_set = json.loads((run / "metrics.json").read_text())["open_set"]
-        print(f"  {run.name}: {found[0]:.2f} against {found[1]:.2f}; open set: {open_set}")
+        print(f"  {run.name}: {found[0]:.2f} against {found[1]:.2f}")
 
 
 CASES = [modules, shortlist]

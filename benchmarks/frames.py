@@ -2,6 +2,7 @@
 
 import csv
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -12,6 +13,7 @@ import transformers
 from scipy.optimize import linear_sum_assignment
 from torchvision.ops import box_iou
 
+from benchmarks.accuracy import against_assignment, described_by, only
 from benchmarks.harness import DEVICE
 from grouprw import Matcher, Photo
 from grouprw.data.pictures import verify
@@ -82,4 +84,26 @@ def neighbours(options: Namespace) -> None:
         print(f"    within 3: {np.mean(gaps <= 3):.1%}; precision {right / made:.1%}, recall {right / wanted:.1%}")
 
 
-CASES = [depth_order, detection, neighbours]
+def _regrouped(frames: list[View], features: list[torch.Tensor], seed: int) -> Iterator[tuple[View, torch.Tensor]]:
+    """Groups of 2 to 4 tracks, wherever they stand, in two frames 2 to 4 apart. A quarter of the views gain someone."""
+    rng, groups = np.random.default_rng(seed), list[set[str]]()
+    for _ in range(3000):
+        first = rng.integers(len(frames) - 4)
+        times, size = (first, first + rng.integers(2, 5)), rng.integers(2, 5)
+        group = set(rng.permutation(sorted(set(frames[first].people) & set(frames[times[1]].people)))[:size])
+        if len(group) < size or any(len(group & other) > 1 for other in groups):
+            continue
+        groups.append(group)
+        for time, role in zip(times, ("query", "gallery"), strict=True):
+            extra = rng.permutation(sorted(set(frames[time].people) - group))[: int(rng.random() < 0.25)]
+            yield only(group | set(extra), replace(frames[time], group=str(len(groups)), role=role), features[time])
+
+
+def regrouped(options: Namespace) -> None:
+    """The full model against plain assignment, on groups drawn from real frames' people (--pets, --runs)."""
+    described = (described_by(run, _pets(options.pets, "track")) for run in options.runs)
+    tests = ((method, _regrouped(*frames, seed)) for method, *frames in described for seed in range(100, 110))
+    against_assignment("10 draws a run", tests)
+
+
+CASES = [depth_order, detection, neighbours, regrouped]

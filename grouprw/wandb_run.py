@@ -16,7 +16,8 @@ def start_wandb(folder: Path, project: str, offline: bool, **options: Any) -> An
         mode = "offline"
     online = mode == "online"
     # The system monitor asks a cloud metadata address about the machine. Console capture would upload file names.
-    settings = wandb.Settings(x_disable_stats=not online, x_disable_machine_info=not online, console="off", quiet=True)
+    unmonitored = {} if online else {"x_disable_stats": True, "x_disable_machine_info": True}
+    settings = wandb.Settings(console="off", quiet=True, **unmonitored)
     resume = "allow" if online and "id" in options else None
     try:
         return wandb.init(project=project, dir=folder, mode=mode, resume=resume, settings=settings, **options)

@@ -9,14 +9,17 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
+import wandb
 from support import TINY, cli, command, metrics, refusal, rows_of, scores_in, write_rows
 from wandb.proto.wandb_internal_pb2 import Record
 
 from grouprw.randomwalk.module import RandomWalk
 from grouprw.run.checkpoint import read_checkpoint
+from grouprw.wandb_run import start_wandb
 
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
 LONG = "--trainer.max_steps", 24, "--trainer.checkpoint_interval", 5, "--trainer.val_check_interval", 7
@@ -258,3 +261,16 @@ def test_wandb_goes_offline_by_itself_and_records_the_keys_and_no_picture(datase
     summary = {f"test/{key}" for key in ("rank1", "rank5", "rank10", "rank20", "mAP", "f_score")}
     assert wandb_keys("run", "summary") >= summary and wandb_keys("grain", "summary") >= summary
     assert "figures/worst" in wandb_keys("grain", "history")
+
+
+def test_a_logged_in_run_that_cannot_reach_wandb_goes_offline(monkeypatch, capsys):
+    def init(mode, **_):
+        if mode == "online":
+            raise wandb.errors.CommError("timed out")
+        return mode
+
+    monkeypatch.setattr(wandb, "setup", lambda: SimpleNamespace(settings=SimpleNamespace(mode="online")))
+    for name, stand_in in (("init", init), ("login", lambda **_: True), ("teardown", lambda: None)):
+        monkeypatch.setattr(wandb, name, stand_in)
+    assert start_wandb(Path(), "project", offline=False) == "offline"
+    assert "logged offline" in capsys.readouterr().err
