@@ -5,12 +5,7 @@ from typing import Any
 Overrides = dict[str, Any]
 
 _WALK, _MATCHING, _CIRCLE = "model.matcher.selection", "model.matcher.rounds", "model.loss.group"
-_BACKBONES = {
-    "ResNet-50": "resnet50.a1_in1k",
-    "DenseNet-161": "densenet161.tv_in1k",
-    "EfficientNet-B7": "tf_efficientnet_b7.ns_jft_in1k",
-    "Swin-T": "swin_tiny_patch4_window7_224.ms_in1k",
-}
+_BACKBONE, _CNN = "model.encoder.backbone", {"model.optimiser.lr": 1e-3}  # at a ViT's rate, a CNN hardly learns
 _MODULES = ((), ("RW",), ("GM",), ("CL",), ("RW", "CL"), ("GM", "CL"), ("RW", "GM", "CL"))
 _OFF: dict[str, Overrides] = {"RW": {_WALK: "none"}, "GM": {_MATCHING: 0}, "CL": {_CIRCLE: "logistic"}}
 PAPER: Overrides = {
@@ -28,7 +23,13 @@ PAPER: Overrides = {
 
 ABLATIONS: dict[str, dict[str, Overrides]] = {
     "parts": {f"P = {parts}": {"model.encoder.parts": parts} for parts in (2, 4, 6, 8)},
-    "backbones": {"ViT": {}} | {name: {"model.encoder.backbone": model} for name, model in _BACKBONES.items()},
+    "backbones": {
+        "ViT": {},
+        "ResNet-50": {_BACKBONE: "resnet50.a1_in1k", **_CNN},
+        "DenseNet-161": {_BACKBONE: "densenet161.tv_in1k", **_CNN},
+        "EfficientNet-B7": {_BACKBONE: "tf_efficientnet_b7.ns_jft_in1k", **_CNN},
+        "Swin-T": {_BACKBONE: "swin_tiny_patch4_window7_224.ms_in1k"},
+    },
     "modules": {
         " + ".join(on) or "base": {key: value for name in _OFF if name not in on for key, value in _OFF[name].items()}
         for on in _MODULES
@@ -37,7 +38,12 @@ ABLATIONS: dict[str, dict[str, Overrides]] = {
         source + (" with token" if token else ""): {"model.depth.source": source, "model.encoder.depth_token": token}
         for source, token in (("dpt", True), ("dpt", False), ("geometry", True), ("geometry", False), ("none", False))
     },
-    "paper": {"as configured": {}, "literal": PAPER},
+    "paper": {
+        "as configured": {},
+        "paper's selection": {_WALK: "paper"},
+        "paper's matcher": {_WALK: "paper", "model.matcher.assignment": False},
+        "literal": PAPER,
+    },
     "multigrain": {
         "full": {},
         "global": {"model.granularity": "global"},
