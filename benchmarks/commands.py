@@ -63,25 +63,18 @@ def growth(options: Namespace) -> None:
     for factor in (1, 10):
         data, views = f"data{factor}", drawn_dataset(f"drawn{factor}", 0, 2 * factor + 2)
         write_table(Path(f"query{factor}/groups.csv"), views[: 2 * factor])
-        Path(f"folders{factor}/group").mkdir(parents=True)
-        for view in views[: 2 * factor]:
-            shutil.copy(view.image, f"folders{factor}/group")
         sizes = "--test-people", 100, "--train-groups", 20 * factor, "--test-groups", 10 * factor
         calls = {
             "compose, 120 views": ("compose", "crops", "--out", data, *sizes),
             "check, 120 views": ("check", "--data.root", data),
             "test with figures, 40 views": ("test", "--ckpt", checkpoint, "--data.root", data, *QUIET),
-            "match with its page, 2 x 120 views": (
-                "match",
-                f"query{factor}",
-                data,
-                "--ckpt",
-                checkpoint,
-                "--out",
-                "out",
-            ),
-            "detect, 2 pictures": ("detect", f"folders{factor}", "--threshold", 0.01),
+            "match with its page, 2 x 120 views": ("match", f"query{factor}", data, "--ckpt", checkpoint, "--out", "."),
         }
+        if options.pets:  # a detector does not take drawn people for people
+            Path(f"folders{factor}/group").mkdir(parents=True)
+            for frame in sorted(options.pets.glob("images/*"))[2 * factor : 4 * factor]:
+                shutil.copy(frame, f"folders{factor}/group")
+            calls["detect, 2 pictures"] = "detect", f"folders{factor}"
         for name, arguments in calls.items():
             taken.setdefault(name, []).append(seconds(partial(grouprw, *arguments)))
     for name, (ordinary, tenfold) in taken.items():

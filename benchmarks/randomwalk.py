@@ -70,6 +70,8 @@ def whole_test(options: Namespace) -> None:
 def training_step(options: Namespace) -> None:
     """A step of `grouprw train` with ViT-B, against the bare backbone's forward, backward and AdamW step."""
     groups, model = 4 * options.scale, _vit(drop_path_rate=EncoderSettings().drop_path)
+    for block in model.blocks:
+        block.attn.fused_attn = DEVICE.type != "cpu"  # the faster kernel for training, as in our own encoder
     csg_like("csg", 4 * groups, 1)
     optimiser, crops = (
         torch.optim.AdamW(model.parameters(), fused=True),
