@@ -107,7 +107,7 @@ def test_an_ablation_resumes_and_lands_on_the_leaderboard(dataset):
 def test_the_untrained_variants_run_on_learned_features(dataset, trained):
     cli("ablate", "multigrain", "--config", "multigrain", "--ckpt", trained / "last.ckpt", "--wandb.mode", "disabled")
     rows = {row["method"]: row for row in board("checkpoints")}
-    assert len(rows) == 8 and rows["multigrain: global on tiny"]["f_score"] == ""
+    assert len(rows) == 9 and rows["multigrain: global on tiny"]["f_score"] == ""
     assert float(rows["multigrain on tiny"]["mAP"]) > float(rows["multigrain: global on tiny"]["mAP"])
 
 
