@@ -8,15 +8,15 @@ from pathlib import Path
 import cv2
 import torch
 
-from benchmarks import accuracy, commands, frames, multigrain, randomwalk
+from benchmarks import accuracy, commands, frames, graphs, multigrain, randomwalk, scale
 from benchmarks.harness import DEVICE, PRECISION
 
-SPEED = [*randomwalk.CASES, *multigrain.CASES, *commands.CASES]
+SPEED = [*randomwalk.CASES, *multigrain.CASES, *graphs.CASES, *commands.CASES, *scale.CASES]
 CASES = {case.__name__: case for case in SPEED + accuracy.CASES + frames.CASES}
 
 
 def main() -> None:
-    listing = "\n".join(f"  {name:<14}{case.__doc__}" for name, case in CASES.items())
+    listing = "\n".join(f"  {name:<17}{case.__doc__}" for name, case in CASES.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -10,26 +10,26 @@ import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from benchmarks.harness import DEVICE, PRECISION
+from benchmarks.harness import DEVICE, describe
+from grouprw import GroupReID
 from grouprw.data.dataset import load_dataset
 from grouprw.data.view import View
-from grouprw.retrieval.contract import Descriptions, Method
-from grouprw.retrieval.describe import assemble, features_of, prepare
-from grouprw.retrieval.evaluate import score
-from grouprw.retrieval.metrics import rank_queries
-from grouprw.retrieval.protocol import Task
-from grouprw.run.checkpoint import method_for_test, read_checkpoint
+from grouprw.evaluation.evaluate import score
+from grouprw.evaluation.metrics import rank_queries
+from grouprw.evaluation.protocol import Task
+from grouprw.models.descriptions import Descriptions
+from grouprw.perception.needs import prepare
+from grouprw.training.describe import assemble
 
 PENALTIES = (0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 LEVELS = (0, 0.1, 0.2, 0.3, 0.4, 0.5)
 
 
-def described_by(run: Path, views: list[View] | None = None) -> tuple[Method, list[View], list[torch.Tensor]]:
+def described_by(run: Path, views: list[View] | None = None) -> tuple[GroupReID, list[View], list[torch.Tensor]]:
     """A run's model, with these views or its own test split, and their features."""
-    checkpoint = read_checkpoint(run / "last.ckpt")
-    method = method_for_test(checkpoint.config, checkpoint).to(DEVICE)
-    views = prepare(views or load_dataset(checkpoint.config.data).test, method.needs, DEVICE)
-    return method, views, features_of(method, views, PRECISION)
+    model = GroupReID.load_from_checkpoint(run / "last.ckpt", DEVICE).eval()
+    views = prepare(views or load_dataset(model.record.config.data).test, model.needs, DEVICE)
+    return model, views, describe(model, views)
 
 
 _described = cache(described_by)
@@ -37,8 +37,8 @@ _described = cache(described_by)
 
 def only(people: set[str], view: View, features: torch.Tensor) -> tuple[View, torch.Tensor]:
     kept = [i for i, person in enumerate(view.people) if person in people]
-    members, nearness = tuple(view.members[i] for i in kept), tuple(view.nearness[i] for i in kept)
-    return replace(view, members=members, nearness=nearness), features[kept]
+    members, inverse_depth = tuple(view.members[i] for i in kept), tuple(view.inverse_depth[i] for i in kept)
+    return replace(view, members=members, inverse_depth=inverse_depth), features[kept]
 
 
 def _steady(views: list[View], features: list[torch.Tensor]) -> Iterator[tuple[View, torch.Tensor]]:
@@ -49,7 +49,7 @@ def _steady(views: list[View], features: list[torch.Tensor]) -> Iterator[tuple[V
 
 
 def _assignment(task: Task, described: Descriptions) -> np.ndarray:
-    """(settings, 2) Rank-1 and mAP of Hungarian matching on cosines, less a level, with a price on the unmatched."""
+    """(settings, 2) Rank-1 and mAP of Hungarian matching on cosines, less a level, with a cost for the unmatched."""
     queries, gallery = (described.select(side.to(DEVICE)) for side in (task.queries, task.gallery))
     cosine = (queries.features.flatten(1) @ gallery.features.flatten(1).T / queries.features.shape[1]).cpu()
     matched = np.full((len(queries), len(gallery), int(described.sizes.max())), np.nan)
@@ -64,13 +64,13 @@ def _assignment(task: Task, described: Descriptions) -> np.ndarray:
     return np.array(found)
 
 
-def against_assignment(name: str, tests: Iterable[tuple[Method, Iterable[tuple[View, torch.Tensor]]]]) -> None:
+def against_assignment(name: str, tests: Iterable[tuple[GroupReID, Iterable[tuple[View, torch.Tensor]]]]) -> None:
     """Print the mean over these tests of the full model, and of the baseline at its one best setting for them."""
     full, plain = [], []
-    for method, pairs in tests:
+    for model, pairs in tests:
         views, features = zip(*pairs, strict=True)
         task, described = Task(views), assemble(views, features, DEVICE)
-        results = score(method, task, described)
+        results = score(model.matcher, model.shortlist, task, described)
         full.append([results.cmc[0], results.mean_ap])
         plain.append(_assignment(task, described))
     best = np.array(plain)[:, np.mean(plain, 0)[:, 0].argmax()]
@@ -81,20 +81,15 @@ def against_assignment(name: str, tests: Iterable[tuple[Method, Iterable[tuple[V
 def modules(options: Namespace) -> None:
     """The full model against plain assignment on the same encoder, at that baseline's best setting (--runs)."""
     for name, choose in (("as composed", zip), ("steady", _steady)):
-        against_assignment(name, ((method, choose(*test)) for method, *test in map(_described, options.runs)))
+        against_assignment(name, ((model, choose(*test)) for model, *test in map(_described, options.runs)))
 
 
 def shortlist(options: Namespace) -> None:
     """mAP with a shortlist of a tenth of the gallery, and with every pair scored in full (--runs)."""
     for run in options.runs:
-        method, views, features = _described(run)
-        task, found, settings = Task(views), [], method.settings
-        for length in (len(task.gallery) // 10, len(task.gallery)):
-            method.settings = settings.model_copy(
-                update={"matcher": settings.matcher.model_copy(update={"shortlist": length})}
-            )
-            found.append(score(method, task, assemble(views, features, DEVICE)).mean_ap)
-        method.settings = settings
+        model, views, features = _described(run)
+        task, described = Task(views), assemble(views, features, DEVICE)
+        found = [score(model.matcher, len(task.gallery) // share, task, described).mean_ap for share in (10, 1)]
         print(f"  {run.name}: {found[0]:.2f} against {found[1]:.2f}")
 
 

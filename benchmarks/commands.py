@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.harness import drawn_dataset, grouprw, race, seconds
 from grouprw import Matcher, Photo
-from grouprw.data.demo import DrawnPeople
 from grouprw.data.pictures import encode_picture
-from grouprw.data.table import write_table
+from grouprw.data.readers.table import write_table
+from grouprw.data.synthetic.demo import DrawnPeople
 
 QUIET = "--wandb.mode", "disabled", "--trainer.devices", 1
 

@@ -19,9 +19,9 @@ from grouprw import Matcher, Photo
 from grouprw.data.pictures import verify
 from grouprw.data.settings import DetectorSettings
 from grouprw.data.view import Member, View
-from grouprw.scene.depth import add_depth, nearness_from_map
-from grouprw.scene.detector import PersonDetector
-from grouprw.scene.settings import DepthSettings
+from grouprw.perception.depth import add_depth, inverse_depth_from_map
+from grouprw.perception.detector import PersonDetector
+from grouprw.perception.settings import DepthSettings
 
 
 def _pets(folder: Path, label: str = "true_metres") -> list[View]:
@@ -39,14 +39,14 @@ def depth_order(options: Namespace) -> None:
     sources = {name: add_depth(views, DepthSettings(source=name), DEVICE) for name in ("dpt", "geometry")}
     maps = transformers.pipeline("depth-estimation", DepthSettings().model)([str(view.image) for view in views])
     sources["transformers' pipeline"] = [
-        replace(view, nearness=tuple(nearness_from_map(view, found["predicted_depth"].cpu().numpy())))
+        replace(view, inverse_depth=tuple(inverse_depth_from_map(view, found["predicted_depth"].cpu().numpy())))
         for view, found in zip(views, maps, strict=True)
     ]
     for name, placed in sources.items():
         right = [
             (float(first) < float(second)) == (near > other)
             for view in placed
-            for (first, near), (second, other) in combinations(zip(view.people, view.nearness, strict=True), 2)
+            for (first, near), (second, other) in combinations(zip(view.people, view.inverse_depth, strict=True), 2)
             if abs(float(first) - float(second)) > 1
         ]
         print(f"  {name}: {np.mean(right):.1%} of {len(right)} pairs")
@@ -77,9 +77,9 @@ def neighbours(options: Namespace) -> None:
             for match in ranking.matches:
                 first, second = time_of[match.query.image], time_of[match.gallery.image]
                 if 0 < second - first <= 3:
-                    ours, theirs = views[first].people, views[second].people
-                    right += sum(ours[i] == theirs[j] for i, j, _ in match.people)
-                    made, wanted = made + len(match.people), wanted + len(set(ours) & set(theirs))
+                    asked, found = views[first].people, views[second].people
+                    right += sum(asked[i] == found[j] for i, j, _ in match.people)
+                    made, wanted = made + len(match.people), wanted + len(set(asked) & set(found))
         print(f"  {run.name if run else 'untrained'}: best match 1 frame away {np.mean(gaps == 1):.1%}")
         print(f"    within 3: {np.mean(gaps <= 3):.1%}; precision {right / made:.1%}, recall {right / wanted:.1%}")
 
@@ -102,7 +102,7 @@ def _regrouped(frames: list[View], features: list[torch.Tensor], seed: int) -> I
 def regrouped(options: Namespace) -> None:
     """The full model against plain assignment, on groups drawn from real frames' people (--pets, --runs)."""
     described = (described_by(run, _pets(options.pets, "track")) for run in options.runs)
-    tests = ((method, _regrouped(*frames, seed)) for method, *frames in described for seed in range(100, 110))
+    tests = ((model, _regrouped(*frames, seed)) for model, *frames in described for seed in range(100, 110))
     against_assignment("10 draws a run", tests)
 
 

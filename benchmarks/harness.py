@@ -15,14 +15,16 @@ import psutil
 import torch
 import torch.nn.functional as F
 
+from grouprw import GroupReID
 from grouprw.cli.main import main
-from grouprw.data.compose import compose
-from grouprw.data.demo import DrawnPeople
 from grouprw.data.pictures import encode_picture
+from grouprw.data.synthetic.compose import compose
+from grouprw.data.synthetic.demo import DrawnPeople
 from grouprw.data.view import Member, View
+from grouprw.evaluation.protocol import Task
 from grouprw.hardware import default_device, fastest_precision
-from grouprw.retrieval.contract import Descriptions
-from grouprw.retrieval.protocol import Task
+from grouprw.models.descriptions import Descriptions
+from grouprw.training.describe import ViewLoader, features_of
 
 DEVICE = default_device()
 PRECISION = fastest_precision(DEVICE)
@@ -63,6 +65,10 @@ def extra_memory() -> Iterator[list[float]]:
 def grouprw(*arguments: object) -> None:
     with contextlib.redirect_stdout(io.StringIO()):
         main([str(argument) for argument in arguments])
+
+
+def describe(model: GroupReID, views: list[View]) -> list[torch.Tensor]:
+    return features_of(model, ViewLoader(views, model.needs, DEVICE), DEVICE, PRECISION)
 
 
 def drawn_dataset(folder: str, train_groups: int, test_groups: int) -> list[View]:

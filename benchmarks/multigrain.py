@@ -12,7 +12,7 @@ from benchmarks.harness import (
     CSG_DISTRACTORS,
     CSG_QUERIES,
     DEVICE,
-    PRECISION,
+    describe,
     described_task,
     drawn_dataset,
     extra_memory,
@@ -20,26 +20,25 @@ from benchmarks.harness import (
     seconds,
     sizes_of,
 )
+from grouprw import GroupReID
 from grouprw.data.pictures import verify
-from grouprw.multigrain.appearance import BINS, CHANNELS, STRIPES
-from grouprw.multigrain.hypergraphs import distinct
-from grouprw.multigrain.module import MultiGrain
-from grouprw.multigrain.orders import Pairs
-from grouprw.multigrain.settings import MultiGrainSettings
-from grouprw.multigrain.walk import multi_order_walk
-from grouprw.retrieval.describe import features_of
-from grouprw.retrieval.evaluate import score
-from grouprw.retrieval.pairs import one_to_one
+from grouprw.evaluation.evaluate import score
+from grouprw.models.encoders.histograms import BINS, CHANNELS, STRIPES
+from grouprw.models.matchers.multigrain.hypergraphs import distinct
+from grouprw.models.matchers.multigrain.orders import Pairs
+from grouprw.models.matchers.multigrain.settings import MultiGrainSettings
+from grouprw.models.matchers.multigrain.walk import multi_order_walk
+from grouprw.models.matchers.shortlists import one_to_one
 
 SETTINGS = MultiGrainSettings()
-METHOD = MultiGrain(SETTINGS, None).to(DEVICE)
+MODEL = GroupReID.from_config("multigrain.yaml").to(DEVICE).eval()
 task_of = partial(described_task, parts=STRIPES, width=CHANNELS * BINS)
 
 
 def histograms(options: Namespace) -> None:
     """Describing people by colour and texture, from picture files."""
     views = verify(drawn_dataset("data", 0, 60))
-    took = race(options.repeats, ours=lambda: features_of(METHOD, views, PRECISION))["ours"]
+    took = race(options.repeats, ours=lambda: describe(MODEL, views))["ours"]
     print(f"  {sum(map(len, views)) / took:.0f} crops a second")
 
 
@@ -47,7 +46,9 @@ def grain_small(options: Namespace) -> None:
     """The whole matcher on a Road-sized test and on one pair of 20-person views."""
     road = np.random.default_rng(0).permutation(np.repeat([2, 3, 4, 5, 6, 7, 8], [35, 44, 36, 25, 12, 7, 3])).tolist()
     for queries, gallery in ((road[:81], road[81:]), ([20], [20])):
-        took = race(options.repeats, ours=partial(score, METHOD, *task_of(queries, gallery, "query")))["ours"]
+        took = race(
+            options.repeats, ours=partial(score, MODEL.matcher, MODEL.shortlist, *task_of(queries, gallery, "query"))
+        )["ours"]
         print(f"  {len(queries)} x {len(gallery)} views of {np.mean(queries + gallery):.1f} people: {took:.2f} s")
 
 
@@ -55,7 +56,7 @@ def grain_csg(options: Namespace) -> None:
     """The whole matcher on a CSG-sized test, once."""
     with extra_memory() as peak:
         task, described = task_of(sizes_of(CSG_QUERIES), sizes_of(CSG_DISTRACTORS), "")
-        took = seconds(partial(score, METHOD, task, described))
+        took = seconds(partial(score, MODEL.matcher, MODEL.shortlist, task, described))
     print(f"  {len(task.queries)} x {len(task.gallery)}: {took:.0f} s, {peak[0]:.2f} GB with the features")
 
 

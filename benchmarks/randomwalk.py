@@ -4,6 +4,7 @@ import csv
 import shutil
 import statistics
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 import timm
@@ -24,26 +25,26 @@ from benchmarks.harness import (
     seconds,
     sizes_of,
 )
-from grouprw.data.batches import TrainingBatches
+from grouprw import GroupDataModule, GroupReID
 from grouprw.data.dataset import load_dataset
 from grouprw.data.settings import DataSettings
-from grouprw.hardware import Precision, autocast
-from grouprw.randomwalk.module import RandomWalk
-from grouprw.randomwalk.settings import EncoderSettings, RandomWalkSettings
-from grouprw.retrieval.evaluate import score
-from grouprw.scene.depth import add_depth
-from grouprw.scene.settings import DepthSettings
+from grouprw.evaluation.evaluate import score
+from grouprw.hardware import autocast
+from grouprw.models.encoders.settings import TimmSettings
+from grouprw.perception.depth import add_depth
+from grouprw.perception.needs import Needs
+from grouprw.perception.settings import DepthSettings
 
 CSG = "--config", "csg_vit.yaml", "--data.root", "csg", "--wandb.mode", "disabled", "--trainer.devices", 1
 BATCH = 256 if DEVICE.type == "cuda" else 16
 
 
 def _vit(**options: float) -> torch.nn.Module:
-    return timm.create_model(EncoderSettings().backbone, img_size=(256, 128), num_classes=0, **options).to(DEVICE)
+    return timm.create_model(TimmSettings().backbone, img_size=(256, 128), num_classes=0, **options).to(DEVICE)
 
 
 @torch.no_grad()
-def _forward(model: torch.nn.Module, crops: int, precision: Precision) -> None:
+def _forward(model: torch.nn.Module, crops: int, precision: str) -> None:
     with autocast(DEVICE, precision):
         for batch in torch.zeros(crops).split(BATCH):
             model(torch.ones(len(batch), 3, 256, 128, device=DEVICE))
@@ -69,7 +70,7 @@ def whole_test(options: Namespace) -> None:
 
 def training_step(options: Namespace) -> None:
     """A step of `grouprw train` with ViT-B, against the bare backbone's forward, backward and AdamW step."""
-    groups, model = 4 * options.scale, _vit(drop_path_rate=EncoderSettings().drop_path)
+    groups, model = 4 * options.scale, _vit(drop_path_rate=TimmSettings().drop_path)
     for block in model.blocks:
         block.attn.fused_attn = DEVICE.type != "cpu"  # the faster kernel for training, as in our own encoder
     csg_like("csg", 4 * groups, 1)
@@ -101,10 +102,10 @@ def training_step(options: Namespace) -> None:
 def pipeline(options: Namespace) -> None:
     """Training batches on one core, against PIL and torchvision decoding and augmenting each epoch."""
     csg_like("csg", 48, 1)
-    settings = DataSettings(format="csg", root=Path("csg"), val_share=0, views_per_group=2)
-    views, threads = load_dataset(settings).train, torch.get_num_threads()
+    data = GroupDataModule("csg", format="csg", val_share=0, views_per_group=2)
+    data.needs = Needs((256, 128), DepthSettings(source="none"))
+    views, batches, threads = data.dataset.train, data.training_batches(), torch.get_num_threads()
     torch.set_num_threads(1)
-    batches = TrainingBatches(views, (256, 128), 0, settings, seed=0)
     moves = [v2.Resize((256, 128)), v2.RandomHorizontalFlip(), v2.Pad(10), v2.RandomCrop((256, 128))]
     usual = v2.Compose([*moves, v2.ColorJitter(0.2, 0.2, 0.2), v2.PILToTensor(), v2.RandomErasing(0.3)])
 
@@ -121,14 +122,14 @@ def pipeline(options: Namespace) -> None:
 
 def scoring(options: Namespace) -> None:
     """Scoring and ranking at CSG's size and with 10 times its gallery, against encoding CSG's crops."""
-    method = RandomWalk(RandomWalkSettings(), pretrained=False).to(DEVICE).eval()
+    model = GroupReID(encoder={"pretrained": False}).to(DEVICE).eval()
     queries, distractors, crops = sizes_of(CSG_QUERIES), sizes_of(CSG_DISTRACTORS), 8 * BATCH
-    encode = race(3, bare=lambda: _forward(method.encoder.backbone, crops, PRECISION))["bare"] / crops
+    encode = race(3, bare=lambda: _forward(model.encoder.backbone, crops, PRECISION))["bare"] / crops
     encode *= sum(queries + distractors)
     for others in (distractors, 10 * distractors + 9 * queries):
         task, described = described_task(queries, others, "", 5, 768)
         with extra_memory() as peak:
-            took = seconds(lambda task=task, described=described: score(method, task, described))
+            took = seconds(partial(score, model.matcher, model.shortlist, task, described))
         print(f"  {len(task.queries)} x {len(task.gallery)}: {took:.1f} s, {peak[0]:.2f} GB above the features", end="")
         print(f", {took / encode:.1%} of encoding ({encode:.0f} s)" if others is distractors else "")
 

@@ -12,20 +12,56 @@ Tensor shapes use these letters throughout the package:
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from grouprw.errors import InputError
+from grouprw.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from grouprw.matching.matcher import Matcher
-    from grouprw.matching.ranking import Match
-    from grouprw.matching.results import Matches
-    from grouprw.matching.sources import Photo
+    from grouprw.data.view import Member as Member
+    from grouprw.data.view import View as View
+    from grouprw.models.descriptions import Descriptions as Descriptions
+    from grouprw.models.encoders.histograms import ColourHistograms as ColourHistograms
+    from grouprw.models.encoders.timm_encoder import TimmEncoder as TimmEncoder
+    from grouprw.models.losses.group import GroupLoss as GroupLoss
+    from grouprw.models.losses.step import Step as Step
+    from grouprw.models.matchers.assignment import AssignmentMatcher as AssignmentMatcher
+    from grouprw.models.matchers.multigrain.matcher import MultiGrainMatcher as MultiGrainMatcher
+    from grouprw.models.matchers.randomwalk.matcher import RandomWalkMatcher as RandomWalkMatcher
+    from grouprw.models.matchers.views import Views as Views
+    from grouprw.runs.callbacks.calibrate import Calibrate as Calibrate
+    from grouprw.search.matcher import Matcher as Matcher
+    from grouprw.search.ranking import Match as Match
+    from grouprw.search.results import Matches as Matches
+    from grouprw.search.sources import Photo as Photo
+    from grouprw.training.datamodule import GroupDataModule as GroupDataModule
+    from grouprw.training.module import GroupReID as GroupReID
 
-__all__ = ["InputError", "Match", "Matcher", "Matches", "Photo"]
-_HOMES = {"Matcher": "matcher", "Match": "ranking", "Matches": "results", "Photo": "sources"}
+BUILT_IN = {
+    "TimmEncoder": "models.encoders.timm_encoder",
+    "ColourHistograms": "models.encoders.histograms",
+    "RandomWalkMatcher": "models.matchers.randomwalk.matcher",
+    "MultiGrainMatcher": "models.matchers.multigrain.matcher",
+    "AssignmentMatcher": "models.matchers.assignment",
+    "GroupLoss": "models.losses.group",
+}
+"""The classes that fill a slot as `grouprw.NAME`, and their modules. Any checkpoint may name these."""
+_HOMES = BUILT_IN | {
+    "Calibrate": "runs.callbacks.calibrate",
+    "Descriptions": "models.descriptions",
+    "GroupDataModule": "training.datamodule",
+    "GroupReID": "training.module",
+    "Match": "search.ranking",
+    "Matcher": "search.matcher",
+    "Matches": "search.results",
+    "Member": "data.view",
+    "Photo": "search.sources",
+    "Step": "models.losses.step",
+    "View": "data.view",
+    "Views": "models.matchers.views",
+}
+__all__ = ["InputError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use: torch takes seconds, which `grouprw --help` should not wait for."""
     if name not in _HOMES:
         raise AttributeError(f"module 'grouprw' has no attribute {name!r}")
-    return getattr(import_module(f"grouprw.matching.{_HOMES[name]}"), name)
+    return getattr(import_module(f"grouprw.{_HOMES[name]}"), name)

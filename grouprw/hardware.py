@@ -1,13 +1,13 @@
 """The device that a process computes on, and how work is split among processes."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
 T = TypeVar("T")
-Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
+
 DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
@@ -15,14 +15,15 @@ def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def fastest_precision(device: torch.device) -> Precision:
+def fastest_precision(device: torch.device) -> str:
     """bf16 where the silicon has it; emulated, it is slower than fp32."""
     if device.type == "cuda":
         return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-    return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"  # public only in late releases
+    fast = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()  # public only in late releases
+    return "bf16-mixed" if fast else "32-true"
 
 
-def autocast(device: torch.device, precision: Precision) -> torch.autocast:
+def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, DTYPES[precision], enabled=precision != "32-true")
 
 
@@ -32,6 +33,11 @@ def rank() -> int:
 
 def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def barrier() -> None:
+    if dist.is_initialized():
+        dist.barrier()
 
 
 def my_share(items: Sequence[T]) -> Sequence[T]:

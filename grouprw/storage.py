@@ -46,6 +46,19 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+def folder_digest(folder: Path) -> str:
+    return digest([file_digest(path) for path in sorted(folder.iterdir()) if path.is_file()])
+
+
+def stamp(path: Path) -> list[int] | None:
+    """Changes when the file does, without reading it. Its last entry is the time of that change, in nanoseconds."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+
+
 def cache_folder(kind: str) -> Path:
     """Where results of one kind are kept: never in a dataset's folder, which may be read-only."""
     return Path(os.environ.get("GROUPRW_CACHE") or Path.home() / ".cache" / "grouprw") / kind

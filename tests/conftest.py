@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 
 # Before anything imports torch or wandb. Test processes run side by side, and spinning threads would starve them.
@@ -17,15 +18,26 @@ for _name in [name for name in os.environ if name.startswith("SLURM_") or name =
     del os.environ[_name]
 
 import pytest  # noqa: E402
-from support import TINY, cli, save_tiny_dpt  # noqa: E402
+from support import TINY, cli, python_in, save_tiny_dpt  # noqa: E402
 
-from grouprw.data.compose import compose  # noqa: E402
-from grouprw.data.demo import DrawnPeople  # noqa: E402
+from grouprw.data.synthetic.compose import compose  # noqa: E402
+from grouprw.data.synthetic.demo import DrawnPeople  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
 def _away_from_the_checkout(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def mine(tmp_path, monkeypatch):
+    """The examples of docs/extending.md, as mine.py in the working directory."""
+    (tmp_path / "mine.py").write_text(python_in("docs/extending.md"))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield
+    for name in ("mine", "helper"):
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture(scope="session")

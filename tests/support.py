@@ -1,19 +1,31 @@
 import csv
 import json
+import os
+import re
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
+from lightning import Trainer
 
 from grouprw.cli.main import main
-from grouprw.retrieval.contract import Descriptions
+from grouprw.models.descriptions import Descriptions
+from grouprw.models.matchers.comparison import compare
+from grouprw.training.checkpoint import read_checkpoint
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 TINY = ("--config", ROOT / "tests" / "tiny.yaml")
+QUIET = "--wandb.mode", "disabled", "--trainer.precision", "32-true"
+LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data is not beside this checkout")
+
+
+def python_in(page):
+    return "\n\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
 
 
 def cli(*arguments):
@@ -70,9 +82,41 @@ def shuffled_members(described, seed=0):
     return Descriptions(described.features[order], described.layout[order], described.sizes)
 
 
-@torch.no_grad()
-def all_scores(method, queries, gallery):
-    return method.compare(queries, gallery).scores(torch.arange(len(queries)))
+def all_scores(matcher, queries, gallery, shortlist=100):
+    return compare(matcher, queries, gallery, shortlist).scores(torch.arange(len(queries)))
+
+
+def weights(folder):
+    return read_checkpoint(Path(folder, "last.ckpt")).weights
+
+
+def record(folder):
+    return read_checkpoint(Path(folder, "last.ckpt")).record
+
+
+def logged(folder, key):
+    """The values of one key of the CSV log, by step, over every start of the run."""
+    logs = sorted(Path(folder).glob("logs/*/metrics.csv"))
+    rows = [row for log in logs for row in csv.DictReader(log.read_text().splitlines())]
+    return {int(row["step"]): float(row[key]) for row in rows if row.get(key)}
+
+
+def stock_trainer(**arguments):
+    return Trainer(**{"logger": False, "enable_checkpointing": False, "enable_progress_bar": False} | arguments)
+
+
+def start(arguments, **environment):
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(arguments, env=os.environ | LOOPBACK | environment, **options)
+
+
+def finish(process, code=0):
+    try:
+        output = process.communicate(timeout=240)[0]
+    finally:
+        process.kill()
+    assert process.returncode == code, output
+    return output
 
 
 def save_tiny_dpt(folder, seed=0):

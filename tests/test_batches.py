@@ -5,20 +5,22 @@ import numpy as np
 import pytest
 import torch
 
+from grouprw import GroupDataModule
 from grouprw.data import batches as module
 from grouprw.data import crops
 from grouprw.data.augment import augment
-from grouprw.data.batches import TrainingBatches
-from grouprw.data.dataset import load_dataset
-from grouprw.data.settings import AugmentSettings, DataSettings
+from grouprw.data.settings import AugmentSettings
 from grouprw.data.view import Member, View
+from grouprw.perception.needs import Needs
+from grouprw.perception.settings import DepthSettings
 
 OFF = dict.fromkeys(AugmentSettings.model_fields, 0)
 
 
-def batches(dataset, **settings):
-    settings = DataSettings(root=dataset, groups_per_batch=5, views_per_group=3, val_share=0, **settings)
-    return TrainingBatches(load_dataset(settings).train, (64, 32), 0, settings, seed=0)
+def batches(dataset, **keys):
+    data = GroupDataModule(dataset, groups_per_batch=5, views_per_group=3, val_share=0, **keys)
+    data.needs = Needs((64, 32), DepthSettings(source="none"))
+    return data.training_batches()
 
 
 def test_every_batch_is_p_by_k_and_an_epoch_shows_every_group(dataset):
@@ -36,38 +38,30 @@ def test_processes_split_one_global_batch(dataset, monkeypatch):
         monkeypatch.setattr(module, "rank", lambda rank=rank: rank)
         share = batches(dataset)[7]
         assert torch.equal(share.crops, whole.crops[rank::3])
-        assert all(map(torch.equal, share[1:], whole[1:]))
+        assert all(map(torch.equal, share[1:-1], whole[1:-1]))
 
 
-def test_pictures_are_decoded_once(dataset, monkeypatch):
-    decoded, decode = [], crops.pixels_of
-    monkeypatch.setattr(crops, "pixels_of", lambda view: decoded.append(view.image) or decode(view))
-    source = batches(dataset)
-    assert all(len(source[step].crops) for step in range(9))
-    assert len(decoded) == len(set(decoded)) == 48
-
-
-@pytest.mark.parametrize("nearness", [(0.5, 0.6, 0.4), (0.5, 0.5, 0.5), ()])
-def test_only_what_a_nearer_box_covers_is_faded(nearness):
+@pytest.mark.parametrize("inverse_depth", [(0.5, 0.6, 0.4), (0.5, 0.5, 0.5), ()])
+def test_only_what_a_nearer_box_covers_is_faded(inverse_depth):
     boxes = (0, 0, 20, 40), (12, 8, 32, 48), (28, 0, 48, 40)
-    view = View(Path(), tuple(Member(box, "", "") for box in boxes), nearness=nearness)
+    view = View(Path(), tuple(Member(box, "", "") for box in boxes), inverse_depth=inverse_depth)
     found = crops.cut(np.full((50, 50, 3), 200, np.uint8), view, (20, 10), veil=0.5)
     expected = np.full((3, 20, 10, 3), 200)
-    if len(set(nearness)) > 1:
+    if len(set(inverse_depth)) > 1:
         expected[0, 4:, 6:] = expected[2, 4:, :2] = (200 + crops.GREY) / 2
     assert np.array_equal(found, expected)
 
 
 def test_members_leave_and_join(dataset):
-    def people(**odds):
-        source = batches(dataset, augment=AugmentSettings(**OFF | odds))
+    def people(**chances):
+        source = batches(dataset, augment=OFF | chances)
         return sum(len(source[step].people) for step in range(6))
 
     assert people(leave=1) < people() - 30 and people() + 30 < people(join=1)
 
 
 def test_scattering_moves_people_apart(dataset):
-    plain, scattered = (batches(dataset, augment=AugmentSettings(**OFF | {"scatter": odds}))[0] for odds in (0, 1))
+    plain, scattered = (batches(dataset, augment=OFF | {"scatter": chance})[0] for chance in (0, 1))
     assert scattered.layout[:, 0].std() > 3 * plain.layout[:, 0].std() and scattered.layout[:, 4].max() <= 1
     assert torch.equal(scattered.groups, plain.groups) and len(scattered.crops) == len(scattered.layout)
 

@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import socket
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -14,33 +13,13 @@ from types import SimpleNamespace
 import pytest
 import torch
 import wandb
-from support import TINY, cli, command, metrics, refusal, rows_of, scores_in, write_rows
+from support import TINY, cli, command, finish, metrics, record, refusal, rows_of, scores_in, start, weights, write_rows
 from wandb.proto.wandb_internal_pb2 import Record
 
-from grouprw.randomwalk.module import RandomWalk
-from grouprw.run.checkpoint import read_checkpoint
+from grouprw import GroupReID
 from grouprw.wandb_run import start_wandb
 
-LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
 LONG = "--trainer.max_steps", 24, "--trainer.checkpoint_interval", 5, "--trainer.val_check_interval", 7
-
-
-def start(arguments, **environment):
-    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.Popen(arguments, env=os.environ | LOOPBACK | environment, **options)
-
-
-def finish(process, code=0):
-    try:
-        output = process.communicate(timeout=240)[0]
-    finally:
-        process.kill()
-    assert process.returncode == code, output
-    return output
-
-
-def weights(folder):
-    return torch.load(Path(folder, "last.ckpt"), weights_only=True)["state_dict"]
 
 
 def free_port():
@@ -115,7 +94,7 @@ def test_two_nodes_with_their_own_caches_train_to_the_end_on_a_read_only_dataset
     before, port = {path: path.stat().st_mtime_ns for path in [dataset, *dataset.rglob("*")]}, free_port()
     nodes = [start(arguments, NODE_RANK=node, MASTER_PORT=port, GROUPRW_CACHE=f"cache{node}") for node in "01"]
     assert ["Test: Rank-1" in finish(node) for node in nodes] == [True, False]
-    assert read_checkpoint(Path("run/last.ckpt")).step == 4
+    assert record("run").step == 4
     first, second = ({path.name for path in Path(f"cache{node}").rglob("*.npy")} for node in "01")
     assert len(first) == len(second) == 34 and not first & second
     assert before == {path: path.stat().st_mtime_ns for path in [dataset, *dataset.rglob("*")]}
@@ -124,14 +103,14 @@ def test_two_nodes_with_their_own_caches_train_to_the_end_on_a_read_only_dataset
 SABOTAGE = """
 import os, signal, sys, torch
 from grouprw.cli.main import main
-from grouprw.randomwalk.module import RandomWalk
+from grouprw import GroupReID
 
-moment, step, save = sys.argv[1], RandomWalk.training_step, torch.save
+moment, step, save = sys.argv[1], GroupReID.training_step, torch.save
 
-def training_step(self, batch):
+def training_step(self, batch, batch_idx):
     if self.global_step == 12 and moment != "saving":
         os.kill(os.getpid(), getattr(signal, moment))
-    return step(self, batch)
+    return step(self, batch, batch_idx)
 
 def half_save(checkpoint, file):
     if checkpoint["global_step"] == 15 and moment == "saving":
@@ -140,7 +119,7 @@ def half_save(checkpoint, file):
         os.kill(os.getpid(), signal.SIGKILL)
     save(checkpoint, file)
 
-RandomWalk.training_step, torch.save = training_step, half_save
+GroupReID.training_step, torch.save = training_step, half_save
 main(sys.argv[2:])
 """
 
@@ -180,7 +159,7 @@ def test_two_slurm_tasks_agree_to_requeue_when_one_is_signalled(dataset):
     tasks[1].send_signal(signal.SIGUSR1)
     for task in tasks:
         finish(task)
-    assert Path("scontrol.log").read_text() == "requeue 78\n" and read_checkpoint(Path("run/last.ckpt")).step >= 2
+    assert Path("scontrol.log").read_text() == "requeue 78\n" and record("run").step >= 2
 
 
 def test_a_full_disk_stops_clearly_and_keeps_the_last_checkpoint(dataset, monkeypatch):
@@ -194,24 +173,24 @@ def test_a_full_disk_stops_clearly_and_keeps_the_last_checkpoint(dataset, monkey
 
     monkeypatch.setattr(torch, "save", filling)
     assert "No space left" in refusal("train", *TINY, *LONG, "--data.root", dataset, "--run_dir", "run")
-    assert read_checkpoint(Path("run/last.ckpt")).step == 5 and not list(Path("run").glob(".*.partial"))
+    assert record("run").step == 5 and not list(Path("run").glob(".*.partial"))
 
 
 @pytest.mark.parametrize("poisoned", ["loss", "gradient"])
 def test_a_non_finite_step_stops_clearly_and_keeps_the_last_checkpoint(poisoned, dataset, monkeypatch):
-    step = RandomWalk.training_step
+    step = GroupReID.training_step
 
-    def poison(self, batch):
-        outputs = step(self, batch)
+    def poison(self, batch, batch_idx):
+        loss = step(self, batch, batch_idx)
         if self.global_step == 9 and poisoned == "loss":
-            outputs["loss"] = outputs["loss"] * torch.nan
+            loss = loss * torch.nan
         elif self.global_step == 9:
             self.matcher.bias.register_hook(lambda gradient: gradient * torch.nan)
-        return outputs
+        return loss
 
-    monkeypatch.setattr(RandomWalk, "training_step", poison)
+    monkeypatch.setattr(GroupReID, "training_step", poison)
     assert "finite by step 10" in refusal("train", *TINY, *LONG, "--data.root", dataset, "--run_dir", "run")
-    assert read_checkpoint(Path("run/last.ckpt")).step == 5
+    assert record("run").step == 5
     assert all(tensor.isfinite().all() for tensor in weights("run").values())
 
 
@@ -228,13 +207,13 @@ def wandb_records(path):
 
 
 def wandb_keys(folder, kind):
-    records = [record for path in Path(folder).rglob("*.wandb") for record in wandb_records(path)]
+    records = [entry for path in Path(folder).rglob("*.wandb") for entry in wandb_records(path)]
     items = {
         "history": lambda r: r.history.item,
         "summary": lambda r: r.summary.update,
         "config": lambda r: r.run.config.update,
     }
-    return {item.key or item.nested_key[0] for record in records for item in items[kind](record)}
+    return {item.key or item.nested_key[0] for entry in records for item in items[kind](entry)}
 
 
 def test_wandb_goes_offline_by_itself_and_records_the_keys_and_no_picture(dataset, monkeypatch):

@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 from support import SHARED, cli, needs_shared, refusal, rows_of, write_rows
 
-from grouprw.data.csg import read_csg
 from grouprw.data.dataset import load_dataset
+from grouprw.data.readers.csg import read_csg
+from grouprw.data.readers.table import read_table
 from grouprw.data.settings import DataSettings
-from grouprw.data.table import read_table
 from grouprw.errors import InputError
-from grouprw.retrieval.protocol import Task
+from grouprw.evaluation.protocol import Task
 
 
 def load(root, **settings):

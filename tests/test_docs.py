@@ -1,25 +1,32 @@
 """The docs' examples run, their commands parse, and their links lead somewhere."""
 
+import json
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
-from types import ModuleType
 
 import pytest
-from support import ROOT, cli, metrics, rows_of, write_rows
+from support import ROOT, TINY, cli, logged, metrics, python_in, rows_of, write_rows
 
 from grouprw.cli.configured import layers_of
 from grouprw.cli.main import parse
-from grouprw.run.config import resolve
-from grouprw.run.methods import METHODS, Entry
+from grouprw.config.files import read_layer
+from grouprw.config.layers import resolve
+from grouprw.data.synthetic.compose import compose
+from grouprw.data.synthetic.demo import DrawnPeople
+from grouprw.runs.trainer import other_arguments
+from grouprw.training.checkpoint import read_checkpoint
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LONGER = "--trainer.max_steps", 120, "--test_untrained", "true", "--run_dir", "run"
 
 
-def python_in(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
+def commands_in(text):
+    lines = re.findall(
+        r"^ *(?:grouprw |python (?=train|test))((?:\w+)(?:\.py)? .*--.*)$", text.replace("\\\n", ""), re.M
+    )
+    return [shlex.split(line.replace(".py", "", 1), comments=True) for line in lines]
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/matching.md"])
@@ -31,24 +38,55 @@ def test_the_matching_examples_run(page, dataset, trained):
     assert len(Path("matches/matches.csv").read_text().splitlines()) == 1 + 10 * 5
 
 
-def test_the_example_method_is_all_that_a_test_run_needs(dataset, monkeypatch):
-    module = ModuleType("mean_colour")
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    exec(python_in("docs/extending.md"), module.__dict__)
-    monkeypatch.setitem(METHODS, "colour", Entry(module.MeanColourSettings, module.__name__, "MeanColour", False))
-    cli("test", "--method", "colour", "--data.root", dataset, "--run_dir", "run", "--wandb.mode", "disabled")
-    assert metrics("run")["f_score"] > 0 and Path("run/figures/correspondences.jpg").exists()
+@pytest.fixture(scope="module")
+def larger(tmp_path_factory):
+    """Enough queries for a gain to stand out from chance."""
+    root = tmp_path_factory.mktemp("larger")
+    compose(DrawnPeople(90), root, seed=1, test_people=30, train_groups=40, test_groups=20)
+    return root
 
 
-def test_every_command_parses_and_resolves():
+@pytest.mark.parametrize("name", ["mine.Mean", "mine.Contrastive", "mine.Stripes"])
+def test_the_example_matcher_loss_and_encoder_learn(name, larger, mine):
+    """The documented command, with the tiny model in the place of the small one."""
+    commands = commands_in((ROOT / "docs/extending.md").read_text())
+    (words,) = (each for each in commands if each[0] == "train" and name in each)
+    cli(*({"small.yaml": TINY[1], "DIR": larger}.get(word, word) for word in words), *LONGER)
+    assert metrics("run")["mAP"] > metrics("run")["untrained"]["mAP"] + 15
+    assert name in metrics("run")["recipe"].values() and bool(logged("run", "loss/views")) == ("Contrastive" in name)
+
+
+def test_the_example_reader_is_checked(dataset, mine, capsys):
+    people = [{"box": [1, 1, 20, 50], "id": 7}]
+    images = sorted((dataset / "images").iterdir())[:2]
+    views = [
+        {"image": str(each), "people": people, "group": 1, "camera": n, "split": "test"}
+        for n, each in enumerate(images)
+    ]
+    Path("DIR").mkdir()
+    Path("DIR/views.json").write_text(json.dumps(views))
+    cli(*next(each for each in commands_in((ROOT / "docs/extending.md").read_text()) if each[0] == "check"))
+    assert "2 queries (0 with no possible match)" in capsys.readouterr().out
+
+
+def test_the_lightning_example_runs(dataset, capsys):
+    """A demo.yaml in the working directory takes the place of the shipped one."""
+    Path("demo.yaml").write_text(TINY[1].read_text().replace("data: {", f"data: {{root: {dataset}, "))
+    exec(python_in("docs/lightning.md"), {})
+    assert 20 < float(capsys.readouterr().out.splitlines()[-1]) <= 100 and read_checkpoint("mine.ckpt").record.step == 9
+
+
+def test_every_command_and_config_parses_and_resolves():
     Path("mine.yaml").write_text("seed: 1")
-    text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", "")
-    lines = re.findall(r"^ *(?:grouprw |python (?=train|test))((?:\w+)(?:\.py)? .*--.*)$", text, re.M)
-    assert len(lines) > 20
-    for line in lines:
-        options = parse(shlex.split(line.replace(".py", "", 1), comments=True))
-        if "config" in options:
-            resolve(layers_of(options))
+    text = "\n".join(page.read_text() for page in PAGES)
+    commands, configs = commands_in(text), re.findall(r"```yaml\n(.*?)```", text, re.S)
+    assert len(commands) > 30 and len(configs) == 2
+    layers = [layers_of(options) for options in map(parse, commands) if "config" in options]
+    for config in configs:
+        Path("example.yaml").write_text(config)
+        layers.append([read_layer("example.yaml")])
+    for each in layers:
+        other_arguments(resolve(each).trainer)
 
 
 def test_the_table_of_keys_is_current(capsys):

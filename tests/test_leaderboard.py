@@ -8,8 +8,9 @@ from xml.etree import ElementTree
 import pytest
 from support import TINY, cli, metrics, refusal
 
-from grouprw.run.ablations import ABLATIONS
-from grouprw.run.config import read_layer, resolve
+from grouprw.config.files import read_layer
+from grouprw.config.layers import resolve
+from grouprw.runs.ablations import ABLATIONS
 
 
 @pytest.fixture

@@ -15,11 +15,11 @@ from support import cli, refusal, rows_of, write_rows
 
 from grouprw import InputError, Matcher, Photo
 from grouprw.data.pictures import read_picture
-from grouprw.data.table import read_table
+from grouprw.data.readers.table import read_table
 from grouprw.data.view import Member
-from grouprw.matching import store
-from grouprw.retrieval.calibration import calibrate, open_set
-from grouprw.retrieval.evaluate import QueryResult
+from grouprw.evaluation.calibration import calibrate, open_set
+from grouprw.evaluation.evaluate import QueryResult
+from grouprw.search import store
 
 HOSTILE = "=1+1<img src=x onerror=document.title='sprung'>"
 
@@ -56,7 +56,9 @@ def test_paths_and_arrays_agree_and_a_view_never_matches_itself(trained, gallery
 def test_a_gallery_is_described_once_and_never_stale(trained, dataset, monkeypatch):
     described, features_of = [], store.features_of
     monkeypatch.setattr(
-        store, "features_of", lambda m, views, p: described.append(len(views)) or features_of(m, views, p)
+        store,
+        "features_of",
+        lambda m, loader, *rest: described.append(len(loader.views)) or features_of(m, loader, *rest),
     )
     root = Path(shutil.copytree(dataset, "copy"))
     matcher = Matcher(trained / "last.ckpt")
@@ -131,7 +133,7 @@ def test_the_page_renders_in_chromium(page):
     assert (read_picture(Path("page.png")) < 250).any(2).mean() > 0.25  # the pictures were drawn
 
 
-def test_calibration_recovers_known_odds():
+def test_calibration_recovers_known_likelihood_ratios():
     """Scores are unit normals about 0 and 4, so the log of the likelihood ratio is 4 s - 8."""
     rng, queries, right = np.random.default_rng(0), [], np.arange(50) == 0
     for _ in range(3000):

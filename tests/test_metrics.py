@@ -7,10 +7,10 @@ from support import random_views
 from torchmetrics.functional.retrieval import retrieval_average_precision, retrieval_hit_rate
 
 from grouprw.data.view import View
-from grouprw.retrieval.describe import centre_cameras
-from grouprw.retrieval.metrics import MemberFScore, Retrieval, rank_queries
-from grouprw.retrieval.pairs import buckets, merge, one_to_one, screen, shortlist
-from grouprw.retrieval.protocol import Task
+from grouprw.evaluation.evaluate import centre_cameras
+from grouprw.evaluation.metrics import MemberFScore, Retrieval, rank_queries
+from grouprw.evaluation.protocol import Task
+from grouprw.models.matchers.shortlists import buckets, merge, one_to_one, screen, shortlist
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -6,11 +6,12 @@ import torch
 from scipy.signal import correlate2d
 from support import all_scores, random_views, shuffled_members
 
-from grouprw.multigrain import appearance, importance, orders
-from grouprw.multigrain.geometry import reference_direction
-from grouprw.multigrain.module import MultiGrain
-from grouprw.multigrain.settings import MultiGrainSettings
-from grouprw.retrieval.contract import Descriptions
+from grouprw import MultiGrainMatcher
+from grouprw.models.descriptions import Descriptions
+from grouprw.models.encoders import histograms
+from grouprw.models.matchers.comparison import compare
+from grouprw.models.matchers.multigrain import importance, orders
+from grouprw.models.matchers.multigrain.geometry import reference_direction
 
 VARIANTS = [
     {"iterations": 3},
@@ -23,10 +24,6 @@ VARIANTS = [
 ]
 
 
-def method(**settings):
-    return MultiGrain(MultiGrainSettings(**settings), None)
-
-
 def groups(described):
     sizes = described.sizes.tolist()
     both = zip(described.layout.double().split(sizes), described.features.double().split(sizes), strict=True)
@@ -37,17 +34,17 @@ def groups(described):
 def test_the_batched_matcher_agrees_with_the_literal_equations(variant):
     seed = VARIANTS.index(variant)
     queries, gallery = random_views([1, 2, 3, 4], seed), random_views([3, 4, 2, 1, 3], 10 + seed)
-    fast = method(**{"iterations": 2, "geometry": 0.3, "level": 1, "threshold": 0.3, "alpha": 0.7} | variant)
+    fast = MultiGrainMatcher(**{"iterations": 2, "geometry": 0.3, "level": 1, "threshold": 0.3, "alpha": 0.7} | variant)
     expected = literal.scores(groups(queries), groups(gallery), fast.settings)
     np.testing.assert_allclose(all_scores(fast, queries, gallery), expected, atol=1e-4)
 
 
 def test_histograms_agree_with_opencv_and_a_loop():
     crop = cv2.GaussianBlur(np.random.default_rng(0).integers(256, size=(128, 48, 3), dtype=np.uint8), (3, 3), 0)
-    describe, rgb = appearance.StripeHistograms(robust=False), crop.astype(np.float32) / 255
+    describe, rgb = histograms.ColourHistograms(robust=False), crop.astype(np.float32) / 255
     channels = describe.channels(torch.from_numpy(crop)[None])[0].view(31, 128, 48).numpy()
     yiq = rgb @ np.array([[0.299, 0.587, 0.114], [0.5959, -0.2746, -0.3213], [0.2115, -0.5227, 0.3112]]).T
-    grey, bank = np.pad(yiq[..., 0], 4, "edge"), appearance.gabor_bank()[:, 0].numpy()
+    grey, bank = np.pad(yiq[..., 0], 4, "edge"), histograms.gabor_bank()[:, 0].numpy()
     texture = [
         np.hypot(correlate2d(grey, bank[k], "valid"), correlate2d(grey, bank[16 + k], "valid")) for k in range(16)
     ]
@@ -58,7 +55,7 @@ def test_histograms_agree_with_opencv_and_a_loop():
             cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)[..., [0, 2, 1]],
             yiq / [1, 2 * 0.5959, 2 * 0.5227] + [0, 0.5, 0.5],
             cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab) / [100, 255, 255] + [0, 128 / 255, 128 / 255],
-            np.sqrt(np.dstack(texture) / appearance.STRONG_TEXTURE),
+            np.sqrt(np.dstack(texture) / histograms.STRONG_TEXTURE),
         ]
     )
     np.testing.assert_allclose(channels, expected.transpose(2, 0, 1), atol=4e-3)
@@ -71,7 +68,7 @@ def test_histograms_agree_with_opencv_and_a_loop():
 
 def test_robust_histograms_agree_with_a_loop_and_ignore_exposure():
     crop = torch.from_numpy(np.random.default_rng(0).integers(20, 100, size=(1, 128, 48, 3), dtype=np.uint8))
-    describe, level = appearance.StripeHistograms(robust=True), appearance.levelled(crop)
+    describe, level = histograms.ColourHistograms(robust=True), histograms.levelled(crop)
     assert [float(each) for each in torch.std_mean(level.float())] == pytest.approx([50, 120], abs=0.5)
     features, channels = describe(crop)[0].view(18, 31, 16), describe.channels(level)[0].view(31, 128, 48).numpy()
     columns = np.round(16 * np.exp(-((np.linspace(-1, 1, 48) / 0.5) ** 2) / 2))
@@ -87,7 +84,7 @@ def test_robust_histograms_agree_with_a_loop_and_ignore_exposure():
 def test_a_gabor_filter_answers_to_its_own_direction_and_not_to_brightness():
     bars = torch.zeros(2, 128, 48, 3, dtype=torch.uint8) + 200
     bars[0, :, torch.arange(48) % 6 < 3] = 150
-    texture = appearance.StripeHistograms(robust=False).channels(bars)[:, 15:].mean(2)
+    texture = histograms.ColourHistograms(robust=False).channels(bars)[:, 15:].mean(2)
     assert texture[0].argmax() == 8 and texture[1].max() < 0.01
 
 
@@ -98,16 +95,16 @@ def test_the_fitted_line_ignores_an_outlier():
 
 def test_scores_ignore_member_order_and_view_order():
     queries, gallery = random_views([1, 3, 5, 2, 3]), random_views([4, 1, 3, 6, 3], 1)
-    scores, backwards = all_scores(method(), queries, gallery), torch.arange(5).flip(0)
+    scores, backwards = all_scores(MultiGrainMatcher(), queries, gallery), torch.arange(5).flip(0)
     moved = (shuffled_members(side).select(backwards) for side in (queries, gallery))
-    torch.testing.assert_close(all_scores(method(), *moved).flip(0, 1), scores, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(all_scores(MultiGrainMatcher(), *moved).flip(0, 1), scores, atol=1e-4, rtol=1e-4)
 
 
 def test_distances_need_no_table(monkeypatch):
     queries, gallery = random_views([3, 2, 4]), random_views([4, 2, 3, 3], 1)
-    scores = all_scores(method(), queries, gallery)
+    scores = all_scores(MultiGrainMatcher(), queries, gallery)
     monkeypatch.setattr(importance, "TABULATED", 0)
-    torch.testing.assert_close(all_scores(method(), queries, gallery), scores)
+    torch.testing.assert_close(all_scores(MultiGrainMatcher(), queries, gallery), scores)
 
 
 def test_a_crowd_is_matched_on_its_most_compact_triangles(monkeypatch):
@@ -115,17 +112,17 @@ def test_a_crowd_is_matched_on_its_most_compact_triangles(monkeypatch):
     crowd = random_views([40], width=64)
     order = torch.randperm(40, generator=torch.Generator().manual_seed(0))
     again = Descriptions(crowd.features[order], crowd.layout[order], crowd.sizes)
-    matches = method().compare(again, crowd).explain(*torch.zeros(2, 1, dtype=torch.long))[0].matches
+    matches = compare(MultiGrainMatcher(), again, crowd, 1).explain(*torch.zeros(2, 1, dtype=torch.long))[0].matches
     assert matches.argmax(1).tolist() == order.tolist() and matches.max(1).min() > 0.5
 
 
 def test_people_on_one_spot_and_identical_looks_give_finite_scores():
     views = random_views([3, 4, 1])
     views.layout[:], views.features[:] = views.layout[0].clone(), views.features[0].clone()
-    assert all_scores(method(), views, views).isfinite().all()
+    assert all_scores(MultiGrainMatcher(), views, views).isfinite().all()
 
 
 def test_a_shortlist_finds_the_same_group_first():
     gallery = random_views([3, 2, 4, 3, 2, 3, 5, 2], width=64)
-    scores = all_scores(method(shortlist=3), gallery.select(torch.tensor([2, 5, 1])), gallery)
+    scores = all_scores(MultiGrainMatcher(shortlist=3), gallery.select(torch.tensor([2, 5, 1])), gallery, 3)
     assert scores.argmax(1).tolist() == [2, 5, 1]

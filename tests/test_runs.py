@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from support import ROOT, TINY, cli, metrics, refusal, rows_of, scores_in, write_rows
+from support import ROOT, TINY, cli, logged, metrics, record, refusal, rows_of, scores_in, weights, write_rows
 
-from grouprw.run.checkpoint import read_checkpoint
-from grouprw.run.config import SHIPPED, read_layer, resolve
+from grouprw.config.files import SHIPPED, read_layer
+from grouprw.config.layers import resolve
 
 
 def test_a_run_is_one_folder(trained):
@@ -22,9 +22,8 @@ def test_a_run_is_one_folder(trained):
     figures = {path.stem for path in (trained / "figures").iterdir()}
     assert figures == {"worst", "rankings", "correspondences", "candidates", "importance"}
     assert "loss/circle" in (trained / "logs/version_0/metrics.csv").read_text()
-    checkpoint = read_checkpoint(trained / "last.ckpt")
-    assert resolve([read_layer(str(trained / "config.yaml"))]).model == checkpoint.config.model
-    assert checkpoint.calibration.slope > 0
+    assert resolve([read_layer(str(trained / "config.yaml"))]).model == record(trained).config.model
+    assert record(trained).calibration.slope > 0
 
 
 def test_training_learns(dataset):
@@ -73,7 +72,12 @@ def test_training_needs_no_person_labels_and_takes_views_of_1_and_40(dataset):
         1,
     )
     cli("train", *TINY, "--data.root", write_rows("data", rows), "--run_dir", "run", *options)
-    assert metrics("run")["mAP"] > 0 and read_checkpoint(Path("run/last.ckpt")).calibration is None
+    assert logged("run", "loss/circle")[1] > 1 and record("run").calibration is None
+    assert [logged("run", f"loss/{name}")[1] for name in ("identity", "triplet", "correspondence")] == [0, 0, 0]
+    # With no labelled person, the circle loss alone has reached the encoder.
+    moments = torch.load("run/last.ckpt")["optimizer_states"][0]["state"]
+    assert all(moments[number]["exp_avg"].abs().max() > 0 for number in range(8))
+    assert (metrics("run")["queries"], metrics("run")["f_score"]) == (10, None)
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.glob("*.yaml")))
@@ -88,8 +92,9 @@ def test_every_shipped_config_builds_and_takes_a_step(name, dataset):
         model = "--model.encoder.pretrained", "false", "--model.encoder.size", f"[{4 * side}, {2 * side}]"
         small = "--trainer.max_steps", 1, "--data.groups_per_batch", 2, "--data.views_per_group", 2
         cli("train", "--config", name, *data, *model, *small, "--model.depth.source", "geometry")
-        assert read_checkpoint(Path("run/last.ckpt")).step == 1
-        Path("run/last.ckpt").unlink()  # a gigabyte
+        assert record("run").step == 1
+        for checkpoint in Path("run").glob("*.ckpt"):
+            checkpoint.unlink()  # a gigabyte
     assert metrics("run")["name"] == Path(name).stem
 
 
@@ -97,14 +102,10 @@ def test_fine_tuning_starts_from_the_weights_on_other_identities(dataset, traine
     rows = [row | {"person": row["person"] and row["person"][-1]} for row in rows_of(dataset)]
     still = "--model.optimiser.lr", 1e-9, "--model.optimiser.head_lr", 1e-9, "--init_from", trained / "last.ckpt"
     cli("train", *TINY, "--data.root", write_rows("other", rows), "--run_dir", "run", *still)
-    before, after = (read_checkpoint(folder / "last.ckpt").weights for folder in (trained, Path("run")))
-    assert all(torch.allclose(before[name], after[name], atol=1e-6) for name in before if "neck" not in name)
-
-
-def test_gradient_checkpointing_changes_nothing(dataset):
-    for folder in ("false", "true"):
-        cli("train", *TINY, "--data.root", dataset, "--run_dir", folder, "--model.encoder.checkpointing", folder)
-    torch.testing.assert_close(*(read_checkpoint(Path(folder, "last.ckpt")).weights for folder in ("false", "true")))
+    before, after = (weights(folder) for folder in (trained, Path("run")))
+    assert all(
+        torch.allclose(before[name], after[name], atol=1e-6) for name in before if not name.startswith(("neck", "loss"))
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import torch
 from support import SHARED, cli, metrics, needs_shared, refusal, save_tiny_dpt
 
 from grouprw.data.pictures import verify
-from grouprw.data.table import read_table
+from grouprw.data.readers.table import read_table
 from grouprw.data.view import Member, View
-from grouprw.scene.depth import DepthEstimator, add_depth, nearness_from_map
-from grouprw.scene.detector import with_detected_boxes
-from grouprw.scene.settings import DepthSettings
+from grouprw.perception.depth import DepthEstimator, add_depth, inverse_depth_from_map
+from grouprw.perception.detector import with_detected_boxes
+from grouprw.perception.settings import DepthSettings
 
 CPU = torch.device("cpu")
 
@@ -20,15 +20,15 @@ def members(*boxes):
     return tuple(Member(box, f"p{number}", "") for number, box in enumerate(boxes))
 
 
-def test_nearness_is_the_maps_mean_over_the_box():
+def test_inverse_depth_is_the_maps_mean_over_the_box():
     view = View(Path(), members((0, 0, 40, 10), (40, 20, 80, 40)), extent=(80, 40))
     depth_map = np.arange(16.0).reshape(4, 4)
-    assert nearness_from_map(view, depth_map).tolist() == [depth_map[:1, :2].mean(), depth_map[2:, 2:].mean()]
+    assert inverse_depth_from_map(view, depth_map).tolist() == [depth_map[:1, :2].mean(), depth_map[2:, 2:].mean()]
 
 
 def test_by_geometry_the_larger_and_lower_person_is_nearer():
     view = View(Path(), members((0, 10, 20, 60), (30, 12, 60, 90)), extent=(100, 100))
-    far, near = add_depth([view], DepthSettings(source="geometry"), CPU)[0].nearness
+    far, near = add_depth([view], DepthSettings(source="geometry"), CPU)[0].inverse_depth
     assert 0 < far < near < 1
 
 
@@ -42,23 +42,23 @@ def test_depth_runs_once_a_picture_survives_an_interrupt_and_is_never_stale(data
         counted.extend(batch)
         return predict(self, batch)
 
-    def nearness(views):
-        return [view.nearness for view in add_depth(verify(views), settings, CPU)]
+    def inverse_depth(views):
+        return [view.inverse_depth for view in add_depth(verify(views), settings, CPU)]
 
     monkeypatch.setattr(DepthEstimator, "predict_step", counting)
     settings = DepthSettings(model=str(save_tiny_dpt(Path("dpt"))), size=64)
     *sources, spare = read_table(dataset / "groups.csv")[:5]
     views = [View(Path(shutil.copy(view.image, ".")), view.members) for view in sources]
     with pytest.raises(KeyboardInterrupt):
-        nearness(views)
+        inverse_depth(views)
     limit[0] = 99
-    first = nearness([*views, views[0]])[:4]
-    assert nearness(views) == first and len(counted) == 4
-    assert nearness([views[0].with_members(members((0, 0, 99, 99)))])[0][0] not in first[0] and len(counted) == 4
+    first = inverse_depth([*views, views[0]])[:4]
+    assert inverse_depth(views) == first and len(counted) == 4
+    assert inverse_depth([views[0].with_members(members((0, 0, 99, 99)))])[0][0] not in first[0] and len(counted) == 4
     shutil.copy(spare.image, views[0].image)
-    assert nearness(views)[0] != first[0] and len(counted) == 5
+    assert inverse_depth(views)[0] != first[0] and len(counted) == 5
     save_tiny_dpt(Path("dpt"), seed=1)
-    assert nearness(views)[1] != first[1] and len(counted) == 9
+    assert inverse_depth(views)[1] != first[1] and len(counted) == 9
 
 
 def test_prepare_fills_the_cache(dataset, tiny_dpt, monkeypatch):
@@ -66,6 +66,7 @@ def test_prepare_fills_the_cache(dataset, tiny_dpt, monkeypatch):
     model = "--model.encoder.backbone", "test_vit", "--model.encoder.pretrained", "false", "--model.depth.size", 64
     cli("prepare", "--data.root", dataset, "--model.depth.model", tiny_dpt, *model)
     assert len(list(Path("cache/depth").rglob("*.npy"))) == 68
+    assert len(list(Path("cache/crops").rglob("*.pixels"))) == 1
 
 
 def test_detected_boxes_replace_labelled_ones_inside_the_outline():

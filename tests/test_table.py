@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from grouprw.data.table import read_table, write_table
+from grouprw.data.readers.table import read_table, write_table
 from grouprw.data.view import MAX_PEOPLE, Member, View
 from grouprw.errors import InputError
 

@@ -5,11 +5,10 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import yaml
-
+from grouprw.config.files import Layer, read_layer, typed_value
+from grouprw.config.layers import named_in
+from grouprw.config.schema import METHODS, flatten, keys_of
 from grouprw.errors import InputError
-from grouprw.run.config import Layer, flatten, keys_of, read_layer, schema
-from grouprw.run.methods import METHODS
 
 Command = Callable[[argparse.Namespace], None]
 
@@ -30,7 +29,18 @@ def add_configured(commands: Any, name: str, command: Command) -> argparse.Argum
     parser.add_argument(
         "--config", action="append", default=[], help="a YAML file or a shipped config; may be repeated"
     )
+    add_trust(parser)
     return parser
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    text = "a module of yours that a checkpoint may import; may be repeated"
+    parser.add_argument("--trust", action="append", default=[], metavar="MODULE", help=text)
+
+
+def trust_of(options: argparse.Namespace, layers: list[Layer]) -> frozenset[str]:
+    """The modules that the user has named, with --trust or in a class path."""
+    return frozenset(options.trust) | named_in(layers)
 
 
 def layers_of(options: argparse.Namespace) -> list[Layer]:
@@ -40,23 +50,13 @@ def layers_of(options: argparse.Namespace) -> list[Layer]:
         key, joined, text = word.removeprefix("--").partition("=")
         if not joined and ((text := next(words, "--")).startswith("--")):
             raise InputError(f"{word} needs a value")
-        overrides[key] = _value(key, text)
+        overrides[key] = typed_value(key, text)
     return [*map(read_layer, options.config), ("command line", flatten(overrides))]
-
-
-def _value(key: str, text: str) -> Any:
-    """Text stays text, for the schema to convert, unless it is null or a list."""
-    if text not in ("null", "None") and not (text.startswith("[") and text.endswith("]")):
-        return text
-    try:
-        return yaml.safe_load(text.replace("None", "null"))
-    except yaml.YAMLError:
-        raise InputError(f"command line: {key} is {text!r}, which is not a list") from None
 
 
 def keys(_: argparse.Namespace) -> None:
     """List every config key with its default, as Markdown."""
-    described = {method: list(keys_of(schema(method)())) for method in METHODS}
+    described = {method: list(keys_of(config())) for method, config in METHODS.items()}
     sections = {"Every run": [key for key in described["randomwalk"] if not key[0].startswith("model.")]}
     sections |= {
         f"`method: {m}`": [key for key in all_ if key[0].startswith("model.")] for m, all_ in described.items()

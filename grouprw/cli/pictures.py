@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from grouprw.cli.configured import add_command
+from grouprw.cli.configured import add_command, add_trust
 from grouprw.data.settings import DetectorSettings
 from grouprw.errors import InputError
 
@@ -26,7 +26,8 @@ def add_commands(commands: Any) -> None:
     matcher = add_command(commands, "match", match)
     for side in ("query", "gallery"):
         matcher.add_argument(side, type=Path, help="a picture, a folder or a groups.csv")
-    matcher.add_argument("--ckpt", type=Path, help="a trained model (default: the untrained matcher)")
+    matcher.add_argument("--ckpt", help="a checkpoint, an export or its hub name (default: the untrained matcher)")
+    add_trust(matcher)
     matcher.add_argument("--out", type=Path, required=True, help="folder for matches.csv and index.html")
     matcher.add_argument("--top", type=count, default=5, help="matches for each query (default: 5)")
 
@@ -61,9 +62,9 @@ def match(options: argparse.Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     if (options.out / "index.html").exists() and not (options.out / "matches.csv").exists():
         raise InputError(f"{options.out} already holds an index.html from something else; choose another --out")
-    from grouprw.matching.matcher import Matcher
+    from grouprw.search.matcher import Matcher
 
-    matcher = Matcher(options.ckpt, detector=options.detector, threshold=options.threshold)
+    matcher = Matcher(options.ckpt, detector=options.detector, threshold=options.threshold, trust=options.trust)
     matches = matcher.match(options.query, options.gallery, options.top)
     matches.save(options.out)
     print(f"{matches}\nOpen {options.out / 'index.html'}")
@@ -73,10 +74,10 @@ def detect(options: argparse.Namespace) -> None:
     """Write a groups.csv for a folder that holds one folder of pictures for each group."""
     out = options.out or options.folder
     table = _new_table(out if out.suffix.lower() == ".csv" else out / "groups.csv")
-    from grouprw.data.table import write_table
+    from grouprw.data.readers.table import write_table
     from grouprw.hardware import default_device
-    from grouprw.matching.sources import group_folders, with_people
-    from grouprw.scene.detector import PersonDetector
+    from grouprw.perception.detector import PersonDetector
+    from grouprw.search.sources import group_folders, with_people
 
     settings = DetectorSettings(model=options.detector, threshold=options.threshold)
     views, loose = group_folders(options.folder)
@@ -92,8 +93,8 @@ def detect(options: argparse.Namespace) -> None:
 def compose(options: argparse.Namespace) -> None:
     """Compose group scenes and their groups.csv from a folder of person crops."""
     table = _new_table(options.out / "groups.csv")
-    from grouprw.data import compose as composer
-    from grouprw.data.crop_folder import CropFolder
+    from grouprw.data.synthetic import compose as composer
+    from grouprw.data.synthetic.crop_folder import CropFolder
 
     sizes = {name: getattr(options, name) for name in ("seed", "test_people", "train_groups", "test_groups", "steady")}
     views = composer.compose(CropFolder(options.crops), options.out, **sizes)

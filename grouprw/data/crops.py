@@ -1,11 +1,13 @@
-"""Person crops, and label-free batches of them for a method to describe."""
+"""Person crops, and label-free batches of them for an encoder to describe."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
-from torch_geometric.data import Batch, Data
+from torch import Tensor
 
 from grouprw.data.pictures import in_threads, pixels_of
 from grouprw.data.view import View, by_picture
@@ -16,14 +18,14 @@ GREY = 120
 
 
 def cut(pixels: np.ndarray, view: View, size: Size, veil: float) -> list[np.ndarray]:
-    """The members' pixels, shrunk where they exceed `size` and never enlarged, so that a training set fits in RAM."""
+    """The members' pixels under their occlusion masks, shrunk where they exceed `size` and never enlarged."""
     crops, boxes = [], np.floor(view.boxes + 0.5).astype(int)
     for x1, y1, x2, y2 in boxes:
         fitted = min(x2 - x1, size[1]), min(y2 - y1, size[0])
         crops.append(cv2.resize(pixels[y1:y2, x1:x2], fitted, interpolation=cv2.INTER_AREA))
-    if veil and view.nearness:
-        for crop, box, nearness in zip(crops, boxes, view.nearness, strict=True):
-            _fade(crop, box, boxes[np.greater(view.nearness, nearness)], veil)
+    if veil and view.inverse_depth:
+        for crop, box, inverse_depth in zip(crops, boxes, view.inverse_depth, strict=True):
+            _fade(crop, box, boxes[np.greater(view.inverse_depth, inverse_depth)], veil)
     return crops
 
 
@@ -53,23 +55,45 @@ def cut_all(views: Sequence[View], size: Size, veil: float) -> Iterator[tuple[in
 
 
 def layout_of(view: View) -> np.ndarray:
-    """(n, 5): each box in units of the picture's diagonal, then its nearness, which is 1 where depth is off."""
-    return np.c_[view.boxes / np.hypot(*view.extent), view.nearness or np.ones(len(view))].astype(np.float32)
+    """(n, 5): each box in units of the picture's diagonal, then its inverse depth, which is 1 where depth is off."""
+    return np.c_[view.boxes / np.hypot(*view.extent), view.inverse_depth or np.ones(len(view))].astype(np.float32)
 
 
-def crop_batches(views: Sequence[View], size: Size, veil: float, people: int) -> Iterator[tuple[list[int], Batch]]:
-    """Positions of views, and their ragged batch of about `people` crops (N, H, W, 3) and layout (N, 5)."""
-    waiting: dict[int, Data] = {}
-    count = 0
-    for position, crops in cut_all(views, size, veil):
-        waiting[position] = Data(
-            crops=torch.from_numpy(np.stack([stretch(crop, size) for crop in crops])),
-            layout=torch.from_numpy(layout_of(views[position])),
-            num_nodes=len(crops),
-        )
-        count += len(crops)
+class CropBatch(NamedTuple):
+    """Some views, ragged: one view's people follow another's."""
+
+    crops: Tensor
+    """(N, H, W, 3) RGB bytes."""
+    layout: Tensor
+    """(N, 5), as `layout_of` gives it."""
+    sizes: Tensor
+    """(V,) people in each view."""
+    positions: Tensor
+    """(V,) where each view stands among those of its split."""
+
+
+def plan_batches(views: Sequence[View], people: int) -> list[list[int]]:
+    """Positions of the views, in runs of about `people` people. The views of one picture follow each other."""
+    batches: list[list[int]] = []
+    count = people
+    for position in (position for picture in by_picture(views) for position in picture):
         if count >= people:
-            yield list(waiting), Batch.from_data_list(list(waiting.values()))
-            waiting, count = {}, 0
-    if waiting:
-        yield list(waiting), Batch.from_data_list(list(waiting.values()))
+            batches.append([])
+            count = 0
+        batches[-1].append(position)
+        count += len(views[position])
+    return batches
+
+
+def crop_batches(views: Sequence[View], plan: Sequence[list[int]], size: Size, veil: float) -> Iterator[CropBatch]:
+    """The batches of a plan, or of some part of one. An empty run of positions gives a batch of nobody."""
+    cuts = cut_all([views[position] for positions in plan for position in positions], size, veil)
+    for positions in plan:
+        crops = [stretch(crop, size) for _, own in islice(cuts, len(positions)) for crop in own]
+        layout = np.concatenate([np.empty((0, 5), np.float32), *(layout_of(views[position]) for position in positions)])
+        yield CropBatch(
+            torch.from_numpy(np.array(crops, np.uint8).reshape(-1, *size, 3)),
+            torch.from_numpy(layout),
+            torch.tensor([len(views[position]) for position in positions], dtype=torch.long),
+            torch.tensor(positions, dtype=torch.long),
+        )

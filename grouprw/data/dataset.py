@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from grouprw.data.csg import read_csg
-from grouprw.data.demo import demo_folder
-from grouprw.data.pairs import read_duke, read_road
-from grouprw.data.pictures import verify
+from grouprw.class_paths import Trust
+from grouprw.data.checked import verify_changed
+from grouprw.data.readers.csg import read_csg
+from grouprw.data.readers.own import read_with
+from grouprw.data.readers.road import read_duke, read_road
+from grouprw.data.readers.table import read_table
 from grouprw.data.settings import DataSettings
-from grouprw.data.table import read_table
+from grouprw.data.synthetic.demo import demo_folder
 from grouprw.data.view import View
 from grouprw.errors import InputError
 from grouprw.storage import digest
@@ -51,12 +53,25 @@ class Dataset:
     val: list[View]
     test: list[View]
 
+    def keys(self, split: str) -> frozenset[str]:
+        """Short digests of a split's views, by which a checkpoint remembers what it was trained on."""
+        return frozenset(view.key[:12] for view in getattr(self, split))
 
-def load_dataset(settings: DataSettings) -> Dataset:
+    def require_unseen(self, seen: frozenset[str]) -> None:
+        """Refuse a test split that holds views with these keys."""
+        if common := seen & self.keys("test"):
+            raise InputError(
+                f"the checkpoint was trained on {len(common)} of these {len(self.test)} test views; keep the"
+                " data.protocol and data.trial that it was trained with"
+            )
+
+
+def load_dataset(settings: DataSettings, trust: Trust = None) -> Dataset:
     root = settings.root or (demo_folder() if settings.format == "demo" else None)
     if root is None:
         raise InputError(MISSING.format(root="DIR").replace("no groups.csv in", "give the dataset with --data.root"))
-    views = verify(READERS[settings.format](root))
+    views = read_with(settings.reader, root, trust) if settings.reader else READERS[settings.format](root)
+    views = verify_changed(views, root)
     views.sort(key=lambda view: (view.group, view.content))  # from here on, row order and file names are gone
     fingerprint = digest([(v.content, v.people, v.group, v.camera, v.split, v.role) for v in views])
     halves = settings.protocol == "halves" or not any(view.split for view in views)
@@ -69,7 +84,7 @@ def load_dataset(settings: DataSettings) -> Dataset:
         protocol = "halves, labelled" if halves else "labelled"
         test = [view.with_members(m for m in view.members if m.person) for view in test if any(view.people)]
     unnamed = f"{root.resolve().name} ({fingerprint[:6]})" if settings.root else "Demo"
-    name = settings.name or NAMES.get(settings.format, unnamed)
+    name = settings.name or (unnamed if settings.reader else NAMES.get(settings.format, unnamed))
     return Dataset(name, protocol, fingerprint, train, val, test)
 
 

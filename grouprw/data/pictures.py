@@ -20,6 +20,8 @@ from grouprw.progress import progress
 
 T = TypeVar("T")
 R = TypeVar("R")
+Identity = tuple[str, tuple[int, int]]
+"""A picture's digest, and its width and height."""
 Extents = Mapping[str, tuple[int, int]]
 MAX_PIXELS = 120_000_000
 ENDINGS = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
@@ -86,7 +88,7 @@ def encode_picture(pixels: np.ndarray, quality: int = 92) -> bytes:
     return cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
-def _identify(view: View, known: Extents) -> tuple[str, tuple[int, int]] | InputError:
+def _identify(view: View, known: Extents) -> Identity | InputError:
     try:
         content = _read(view.image) if view.pixels is None else repr(view.pixels.shape).encode() + view.pixels.tobytes()
         digest = hashlib.sha256(content).hexdigest()[:32]
@@ -98,22 +100,29 @@ def _identify(view: View, known: Extents) -> tuple[str, tuple[int, int]] | Input
     return digest, (width, height)
 
 
-def _clip(member: Member, view: View) -> Member:
-    x1, y1, x2, y2 = member.box
-    where = f"{member.origin}: the box with corners ({x1:g}, {y1:g}) and ({x2:g}, {y2:g})"
-    if x2 - x1 < 1 or y2 - y1 < 1:
+def _clip(member: Member, image: Path, extent: tuple[int, int]) -> Member:
+    (x1, y1, x2, y2), (width, height) = member.box, extent
+    if 0 <= x1 <= x2 - 1 <= width - 1 and 0 <= y1 <= y2 - 1 <= height - 1:
+        return member
+    where = f"{member.origin or image}: the box with corners ({x1:g}, {y1:g}) and ({x2:g}, {y2:g})"
+    if not (x2 - x1 >= 1 and y2 - y1 >= 1):
         raise InputError(f"{where} is empty")
-    width, height = view.extent
     box = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
     if box[2] - box[0] < 1 or box[3] - box[1] < 1:
-        raise InputError(f"{where} lies outside {view.image}, which is {width} x {height}")
+        raise InputError(f"{where} lies outside {image}, which is {width} x {height}")
     return member._replace(box=box)
+
+
+def identified(view: View, identity: Identity) -> View:
+    """The view with its picture's `digest` and `extent`, and its boxes clipped to the picture."""
+    members = tuple([_clip(member, view.image, identity[1]) for member in view.members])
+    return replace(view, members=members, digest=identity[0], extent=identity[1])
 
 
 def verify(
     views: Sequence[View], skip: Callable[[InputError], None] | None = None, known: Extents | None = None
 ) -> list[View]:
-    """The views with `digest` and `extent`, and their boxes clipped to the picture.
+    """The views, `identified` by reading and decoding their pictures.
 
     An unreadable picture raises, unless `skip` is given to hear of it; its views are then left out.
     Pictures whose digest is `known` have been decoded before, and are not again.
@@ -121,12 +130,10 @@ def verify(
     pictures, verified = by_picture(views), {}
     found = in_threads(lambda positions: _identify(views[positions[0]], known or {}), pictures)
     for positions, identity in zip(pictures, progress(found, "Checking pictures", len(pictures)), strict=True):
-        if isinstance(identity, InputError):
-            if skip is None:
-                raise identity
+        if not isinstance(identity, InputError):
+            verified.update({position: identified(views[position], identity) for position in positions})
+        elif skip is None:
+            raise identity
+        else:
             skip(identity)
-            continue
-        for position in positions:
-            view = replace(views[position], digest=identity[0], extent=identity[1])
-            verified[position] = view.with_members(_clip(member, view) for member in view.members)
     return [verified[position] for position in sorted(verified)]

@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from grouprw.settings import Settings, Share
+from grouprw.settings import UNSET, Component, Settings, Share
 
 DETECTOR = "facebook/detr-resnet-50"
 
 
 class AugmentSettings(Settings):
     flip: Share = 0.5
-    """Odds that a crop is mirrored."""
+    """Probability that a crop is mirrored."""
     shift: Share = 0.08
     """Most that a crop is moved and rescaled, as a share of its width."""
     colour: Share = 0.2
@@ -20,15 +20,15 @@ class AugmentSettings(Settings):
     cast: Share = 0.04
     """Most that each colour channel's gain changes, in logs: another camera's white balance."""
     occlude: Share = 0.3
-    """Odds that a strip of another person covers one side of a crop."""
+    """Probability that a strip of another person covers one side of a crop."""
     erase: Share = 0.3
-    """Odds that a rectangle of a crop is painted over."""
+    """Probability that a rectangle of a crop is painted over."""
     leave: Share = 0.15
-    """Odds that one member leaves a view of three or more."""
+    """Probability that one member leaves a view of three or more."""
     join: Share = 0.15
-    """Odds that someone from another group walks into a view."""
+    """Probability that someone from another group walks into a view."""
     scatter: Share = 0.1
-    """Odds that a view's people are placed far apart at random, so that no model trusts one kind of layout."""
+    """Probability that a view's people are placed far apart at random, so that no model trusts one kind of layout."""
 
 
 class DetectorSettings(Settings):
@@ -41,6 +41,8 @@ class DetectorSettings(Settings):
 class DataSettings(Settings):
     format: Literal["csv", "csg", "road", "duke", "demo"] = "csv"
     """Which reader opens `root`. `csv` is groups.csv; `demo` draws its own data."""
+    reader: Component | None = UNSET
+    """Your own reader in the place of `format`, by `class_path` and `init_args`."""
     root: Path | None = None
     """The dataset's folder."""
     name: str | None = None

@@ -1,13 +1,16 @@
 """The view: one group as one picture shows it."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from grouprw.errors import InputError
+from grouprw.storage import digest
 
 MAX_PEOPLE = 100
 """The most people in one view. The largest view in the public datasets has 14."""
@@ -17,13 +20,13 @@ class Member(NamedTuple):
     """One person box: x1 y1 x2 y2 in pixels, the person's label or "", and where it was read, for messages."""
 
     box: tuple[float, ...]
-    person: str
-    origin: str
+    person: str = ""
+    origin: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Readers fill the labels; `pictures.verify` adds `digest` and `extent`, and `scene.depth` adds `nearness`."""
+    """Readers fill the labels; `pictures.verify` adds `digest` and `extent`, and `add_depth` adds `inverse_depth`."""
 
     image: Path
     members: tuple[Member, ...]
@@ -36,7 +39,7 @@ class View:
     digest: str = ""
     extent: tuple[int, int] = (0, 0)
     """Width and height of the picture."""
-    nearness: tuple[float, ...] = ()
+    inverse_depth: tuple[float, ...] = ()
     """Inverse depth of each member, from 0 to 1."""
 
     def __post_init__(self) -> None:
@@ -67,8 +70,13 @@ class View:
 
     @property
     def content(self) -> tuple[str, list[list[float]]]:
-        """What a method sees of a verified view, free of labels and file names."""
-        return self.digest, self.boxes.tolist()
+        """What a model sees of a verified view, free of labels and file names."""
+        return self.digest, [array("f", member.box).tolist() for member in self.members]
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of `content`."""
+        return digest(self.content)
 
     @property
     def outline(self) -> tuple[float, ...]:

@@ -3,7 +3,7 @@
 from html import escape
 from itertools import cycle, product
 
-from grouprw.report.standings import Table
+from grouprw.report.tables import Table
 
 RANKS, LEFT, TOP, WIDTH, HEIGHT, LEGEND_LINE = 20, 60, 40, 420, 280, 18
 FONT = 'font-family="sans-serif" font-size="13"'

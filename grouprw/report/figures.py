@@ -6,10 +6,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 
 from grouprw.data.pictures import encode_picture
 from grouprw.data.view import View
+from grouprw.evaluation.evaluate import QueryResult, Results
+from grouprw.models.matchers.explanation import Explanation, Weights
+from grouprw.perception.depth import cached_map
+from grouprw.perception.settings import DepthSettings
 from grouprw.report.drawing import (
     GREY,
     LARGE,
@@ -25,10 +28,6 @@ from grouprw.report.drawing import (
     tag,
     tile,
 )
-from grouprw.retrieval.contract import Explanation, Method
-from grouprw.retrieval.evaluate import QueryResult, Results
-from grouprw.scene.depth import cached_map
-from grouprw.scene.settings import DepthSettings
 from grouprw.storage import atomic
 
 PALETTE = ((0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (86, 180, 233), (213, 94, 0), (240, 228, 66))
@@ -51,11 +50,13 @@ def _outlined(view: View) -> np.ndarray:
     return pixels
 
 
-def correspondences(query: View, gallery: View, explanation: Explanation) -> np.ndarray:
-    """Who is who, joined and in one colour; whoever is left out is grey."""
-    ours, theirs = tile(query, LARGE), tile(gallery, LARGE)
-    pixels = np.hstack([captioned(ours.pixels, "query"), captioned(theirs.pixels, "gallery")])
-    boxes = ours.boxes + 6, theirs.boxes + 6 + np.tile([pixels.shape[1] // 2, 0], 2)
+def correspondences(query: View, gallery: View, explanation: Explanation | None) -> np.ndarray:
+    """Who is who, joined and in one colour; whoever is left out is grey. With no explanation, the two views alone."""
+    left, right = tile(query, LARGE), tile(gallery, LARGE)
+    pixels = np.hstack([captioned(left.pixels, "query"), captioned(right.pixels, "gallery")])
+    if explanation is None:
+        return pixels
+    boxes = left.boxes + 6, right.boxes + 6 + np.tile([pixels.shape[1] // 2, 0], 2)
     colours = [[GREY] * len(query), [GREY] * len(gallery)]
     pairs = np.argwhere(explanation.matches)
     for number, ((i, j), colour) in enumerate(zip(pairs, cycle(PALETTE), strict=False)):
@@ -74,25 +75,25 @@ def correspondences(query: View, gallery: View, explanation: Explanation) -> np.
     return pixels
 
 
-def weights(query: View, gallery: View, explanation: Explanation, meaning: str) -> np.ndarray:
+def weights(query: View, gallery: View, weighed: Weights) -> np.ndarray:
     """How much each person counted, from blue to red (the multi-granularity paper's figure 3)."""
     sides = []
-    for name, view, shares in (("query", query, explanation[1]), ("gallery", gallery, explanation[2])):
+    for name, view, shares in (("query", query, weighed.query), ("gallery", gallery, weighed.gallery)):
         pixels, boxes = tile(view, LARGE)
         for box, share in zip(boxes, shares.tolist(), strict=True):
             mark(pixels, box, (int(40 + 190 * share), 70, int(230 - 190 * share)), f"{share:.2f}", 3)
-        sides.append(captioned(pixels, f"{name}: {meaning}"))
+        sides.append(captioned(pixels, f"{name}: {weighed.meaning}"))
     return np.hstack(sides)
 
 
 def candidates(query: View, explanation: Explanation, depth: DepthSettings) -> np.ndarray | None:
-    """The depth map and the likeliest candidate graphs (the random-walk paper's figure 4), if the method has them."""
-    if (weighed := explanation.candidates) is None or not query.nearness:
+    """The depth map and the likeliest candidate graphs (the random-walk paper's figure 4), if the matcher has them."""
+    if (weighed := explanation.candidates) is None or not query.inverse_depth:
         return None
     tiles = [captioned(_depth(query, depth).pixels, "depth: brighter is nearer")]
-    for place, index in enumerate(np.argsort(-weighed.odds, stable=True)[:SHOWN_CANDIDATES]):
+    for place, index in enumerate(np.argsort(-weighed.probability, stable=True)[:SHOWN_CANDIDATES]):
         pixels, boxes = tile(query, SMALL)
-        inside = [i for i in np.argsort(query.nearness) if weighed.members[index, i]]
+        inside = [i for i in np.argsort(query.inverse_depth) if weighed.members[index, i]]
         shown = pixels // 3
         for x1, y1, x2, y2 in boxes[inside]:
             shown[y1:y2, x1:x2] = pixels[y1:y2, x1:x2]
@@ -101,7 +102,7 @@ def candidates(query: View, explanation: Explanation, depth: DepthSettings) -> n
             cv2.line(shown, start, end, PALETTE[1], 2, cv2.LINE_AA)
         for node in nodes:
             cv2.circle(shown, node, 5, PALETTE[1], cv2.FILLED, cv2.LINE_AA)
-        text = f"affinity {weighed.affinity[index]:.2f}, chosen {weighed.odds[index]:.0%}"
+        text = f"affinity {weighed.affinity[index]:.2f}, chosen {weighed.probability[index]:.0%}"
         tiles.append(captioned(shown, text, WHITE if place else RIGHT))
     return np.hstack(tiles)
 
@@ -109,16 +110,18 @@ def candidates(query: View, explanation: Explanation, depth: DepthSettings) -> n
 def _depth(view: View, settings: DepthSettings) -> Tile:
     if (depth_map := cached_map(view, settings)) is None:  # all that is known is each person's value
         depth_map = np.zeros(view.extent[::-1], np.float32)
-        for nearness, (x1, y1, x2, y2) in sorted(zip(view.nearness, view.boxes.astype(int).tolist(), strict=True)):
-            depth_map[y1:y2, x1:x2] = nearness
+        for inverse_depth, (x1, y1, x2, y2) in sorted(
+            zip(view.inverse_depth, view.boxes.astype(int).tolist(), strict=True)
+        ):
+            depth_map[y1:y2, x1:x2] = inverse_depth
     grey = (255 * depth_map.astype(np.float32) / max(float(depth_map.max()), 1e-6)).astype(np.uint8)
     shown = frame(view, cv2.cvtColor(cv2.applyColorMap(grey, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB), SMALL)
-    for box, nearness in zip(shown.boxes, view.nearness, strict=True):
-        mark(shown.pixels, box, WHITE, f"{nearness:.2f}"[1:] if nearness < 0.995 else "1", 1)
+    for box, inverse_depth in zip(shown.boxes, view.inverse_depth, strict=True):
+        mark(shown.pixels, box, WHITE, f"{inverse_depth:.2f}"[1:] if inverse_depth < 0.995 else "1", 1)
     return shown
 
 
-def save_run_figures(folder: Path, results: Results, method: Method) -> list[Path]:
+def save_run_figures(folder: Path, results: Results, depth: DepthSettings) -> list[Path]:
     """Rankings, worst failures first, and explanations of true pairs from the worst query to the best."""
     task = results.task
     queries, gallery = ([task.views[i] for i in side.tolist()] for side in (task.queries, task.gallery))
@@ -133,14 +136,14 @@ def save_run_figures(folder: Path, results: Results, method: Method) -> list[Pat
         return [order[i] for i in np.unique(np.linspace(0, len(order) - 1, count).astype(int))]
 
     figures = {"worst": rankings(order[:SHOWN_RANKINGS]), "rankings": rankings(spread(SHOWN_RANKINGS))}
-    if not method.needs.whole_view:
+    if (comparison := results.comparison).explains:
         partner = dict(task.true_pairs.tolist())
         pairs = [(row, partner[row]) for row in spread(SHOWN_PAIRS)]
-        explained = results.comparison.explain(*torch.tensor(pairs, device=method.device).unbind(1))
+        explained = comparison.explain(*comparison.queries.sizes.new_tensor(pairs).unbind(1))
         shown = [(queries[i], gallery[j], why) for (i, j), why in zip(pairs, explained, strict=True)]
         figures["correspondences"] = [correspondences(*pair) for pair in shown]
-        figures["importance"] = [weights(*pair, method.weights_mean) for pair in shown]
-        figures["candidates"] = [candidates(query, why, method.needs.depth) for query, _, why in shown]
+        figures["importance"] = [weights(query, view, why.weights) for query, view, why in shown if why.weights]
+        figures["candidates"] = [candidates(query, why, depth) for query, _, why in shown]
     paths = []
     for name, rows in figures.items():
         if drawn := [row for row in rows if row is not None]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from grouprw.report.cmc_plot import cmc_plot
 from grouprw.report.published import PUBLISHED
-from grouprw.report.standings import METRICS, Row, Table
+from grouprw.report.tables import METRICS, Row, Table
 from grouprw.spreadsheet import write_csv
 from grouprw.storage import write_text
 from grouprw.wandb_run import start_wandb

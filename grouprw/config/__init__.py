@@ -1,0 +1,1 @@
+"""The config: its schema, and how files, a checkpoint and the command line are layered into one."""

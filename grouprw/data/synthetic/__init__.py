@@ -1,0 +1,1 @@
+"""Group scenes composed from single people, real or drawn."""

@@ -1,0 +1,1 @@
+"""Encoders turn a person's crop into parts."""

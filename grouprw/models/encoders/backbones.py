@@ -1,0 +1,106 @@
+"""Building a timm backbone from its name, the model hub or a folder."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+import torch.nn.functional as F
+from huggingface_hub import hf_hub_download
+from timm.layers import LayerNorm
+from timm.models import VisionTransformer
+from torch import Tensor, nn
+
+from grouprw.errors import InputError, loading
+from grouprw.models.encoders.settings import TimmSettings
+from grouprw.models.encoders.stems import Patches
+
+Size = tuple[int, int]
+CLIP = {"pre_norm": True, "act_layer": "quick_gelu", "norm_layer": partial(LayerNorm, eps=1e-5)}
+AFTER_FEATURES = ("head", "fc_norm", "attn_pool")
+"""Layers that pool what `forward_features` gives, and are never run."""
+
+
+def architecture_of(settings: TimmSettings) -> tuple[str, dict[str, Any]]:
+    """The name and the arguments that build the backbone from timm's code alone."""
+    source, _, place = settings.backbone.partition(":")
+    name, arguments = settings.backbone, dict[str, Any]()
+    if place:
+        with loading(settings.backbone):
+            repository, _, revision = place.partition("@")
+            hub = source == "hf-hub"
+            path = (
+                hf_hub_download(repository, "config.json", revision=revision or None) if hub else f"{place}/config.json"
+            )
+            described = json.loads(Path(path).read_bytes())
+        if "architecture" not in described:
+            raise InputError(f"model.encoder.backbone: the config.json of {settings.backbone} is not a timm model's")
+        name, arguments = described["architecture"], described.get("model_args") or {}
+    if not timm.is_model(name):
+        raise InputError(f"model.encoder.backbone: timm has no model named {name}")
+    return name, arguments | (settings.backbone_args or {})
+
+
+def create_backbone(settings: TimmSettings, architecture: str, size: Size, pretrained: bool) -> Any:
+    """With timm's own patch embedding. `restride` changes that."""
+    try:
+        fixed = getattr(timm.get_pretrained_cfg(architecture), "fixed_input_size", False)
+    except RuntimeError as error:
+        raise InputError(f"model.encoder.backbone: {error}") from None
+    options: dict[str, Any] = (
+        (settings.backbone_args or {}) | {"num_classes": 0} | ({"img_size": size} if fixed else {})
+    )
+    if not architecture.startswith("densenet"):  # which has no residual path to drop
+        options["drop_path_rate"] = settings.drop_path
+    with loading(settings.backbone):
+        try:
+            return timm.create_model(
+                settings.backbone, pretrained, **options | (CLIP if settings.variant == "clip" else {})
+            )
+        except (TypeError, AssertionError, RuntimeError) as error:
+            raise InputError(
+                f"model.encoder: timm cannot build {settings.backbone} for crops of {list(size)}: {error}"
+            ) from None
+
+
+def patch_of(backbone: Any) -> int | None:
+    """The side of a patch, for a backbone that makes one token of each."""
+    embedding: Any = getattr(backbone, "patch_embed", None)
+    return (
+        embedding.patch_size[0] if hasattr(backbone, "num_prefix_tokens") and hasattr(embedding, "grid_size") else None
+    )
+
+
+def restride(backbone: Any, settings: TimmSettings, size: Size) -> None:
+    """Give a ViT the stride and the stem that the settings ask for, and refuse a size that its patches do not fill."""
+    patch, stem = patch_of(backbone), settings.variant == "ics"
+    stride = settings.stride or patch
+    if patch and stride == patch and (size[0] % patch or size[1] % patch):
+        raise InputError(
+            f"model.encoder.size: {settings.backbone} would ignore the edge of {list(size)}; use multiples of {patch}"
+        )
+    if stride == patch and not stem:
+        return
+    if not (patch and stride and isinstance(backbone, VisionTransformer) and backbone.pos_embed is not None):
+        raise InputError(f"model.encoder: a stride or a stem needs a plain ViT, and {settings.backbone} is not one")
+    if stride > patch or (stem and stride % 2):
+        raise InputError(f"model.encoder.stride is {stride}, and has to be at most {patch}, and even after a stem")
+    old = backbone.patch_embed
+    new = Patches(size, patch, stride, backbone.embed_dim, stem=stem, bias=old.proj.bias is not None)
+    if not stem:
+        new.proj.load_state_dict(old.proj.state_dict())
+    backbone.pos_embed = nn.Parameter(resampled(backbone.pos_embed, old.grid_size, new.grid_size))
+    backbone.patch_embed, backbone.dynamic_img_size = new, False
+
+
+@torch.no_grad()
+def resampled(positions: Tensor, old: Size, new: Size) -> Tensor:
+    """The position embedding (1, tokens, D) for another grid of patches."""
+    if tuple(old) == tuple(new):
+        return positions
+    prefix, patches = positions.split([positions.shape[1] - old[0] * old[1], old[0] * old[1]], 1)
+    grid = patches.float().unflatten(1, old).permute(0, 3, 1, 2)
+    grid = F.interpolate(grid, new, mode="bicubic", antialias=True)
+    return torch.cat([prefix.float(), grid.flatten(2).mT], 1)

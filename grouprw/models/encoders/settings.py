@@ -1,0 +1,48 @@
+"""The `model.encoder` section of a config."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from grouprw.settings import UNSET, Settings, Share, Side
+
+
+class EncoderSlot(Settings):
+    """What is done around any encoder."""
+
+    size: tuple[Side, Side] = (256, 128)
+    """Height and width of a crop."""
+    veil: Share = 1
+    """The occlusion mask: how far the part of a crop that a nearer person's box covers is faded to grey."""
+    whitening: NonNegativeFloat = 0.5
+    """How strongly the neck damps the directions in which the training people's features vary most."""
+
+
+class TimmSettings(Settings):
+    backbone: Annotated[str, Field(pattern=r"^([\w.-]+|(hf-hub|local-dir):.+)$")] = (
+        "vit_base_patch16_224.augreg2_in21k_ft_in1k"
+    )
+    """A timm model: its name, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`."""
+    backbone_args: dict[str, Any] | None = UNSET
+    """More arguments for `timm.create_model`."""
+    pretrained: bool = True
+    """Start from the backbone's published weights."""
+    weights: Path | None = UNSET
+    """Start from this file instead: a person re-identification checkpoint, or a timm model's weights."""
+    weights_size: tuple[Side, Side] | None = UNSET
+    """Height and width of the crops that `weights` was trained on, if they cannot be told from the file."""
+    stride: PositiveInt | None = UNSET
+    """Pixels from one patch of a ViT to the next. By default that of `weights`, or the patch's side."""
+    variant: Literal["ics", "clip"] | None = UNSET
+    """A ViT with TransReID-SSL's convolutional stem, or with CLIP's layers. By default, as `weights` has it."""
+    parts: PositiveInt = 4
+    """P: horizontal stripes of a person, beside the feature of the whole."""
+    depth_token: bool = True
+    """Give the encoder each person's depth."""
+    drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """Stochastic depth of the backbone."""
+    compile: bool = False
+    """Run the backbone through torch.compile in training."""
+    checkpointing: bool = False
+    """Recompute the backbone's activations in the backward pass, to save memory."""

@@ -1,0 +1,1 @@
+"""Losses train the encoder and the matcher."""

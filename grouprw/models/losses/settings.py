@@ -1,0 +1,26 @@
+"""The keys of the built-in loss."""
+
+from typing import Literal
+
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from grouprw.settings import Settings, Share
+
+
+class GroupLossSettings(Settings):
+    group: Literal["circle", "logistic"] = "circle"
+    """The loss on the scores of pairs of views."""
+    scale: PositiveFloat = 16
+    """Gamma of the circle loss."""
+    margin: Share = 0.25
+    """Relaxation of the circle loss."""
+    identity: NonNegativeFloat = 1
+    """Weight of the smoothed cross-entropy on labelled people."""
+    triplet: NonNegativeFloat = 1
+    """Weight of the batch-hard triplet loss on labelled people."""
+    correspondence: NonNegativeFloat = 0.2
+    """Weight of the loss that makes the affinity of two labelled people the log-odds that they are one."""
+    feedback: Share = 0.03
+    """Share of the matcher's gradient that reaches the encoder. In full, it drowns the person losses."""
+    noise: NonNegativeFloat = 0.5
+    """Noise on the features that the matcher trains on, since the encoder errs far less on people it has learnt."""

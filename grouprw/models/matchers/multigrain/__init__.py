@@ -1,0 +1,1 @@
+"""The untrained matcher: people, pairs and triples at once (arXiv 2407.14620)."""

@@ -1,0 +1,69 @@
+"""The random walk, and the choice of who in a view belongs to the group (section 3.2)."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from grouprw.models.masks import FAR, mean_where
+from grouprw.models.matchers.randomwalk.graphs import CandidateGraphs, Graphs, candidate_graphs
+
+
+def random_walk(affinity: Tensor, start: Tensor, members: Tensor, steps: int) -> Tensor:
+    """Equations 1 to 3 inside each candidate graph.
+
+    Takes S as `affinity` (B, n, n), y0 as `start` (B, n) and `members` (B, C, n), and returns y (B, C, n), which is 0
+    for those outside the candidate. Someone who is alone in a candidate has nowhere to walk, and keeps y0.
+    """
+    n = affinity.shape[-1]
+    edges = affinity.clamp(-30, 30).exp() * (1 - torch.eye(n, device=affinity.device))
+    inside = members.to(edges.dtype)
+    degree = inside @ edges.mT
+    alone = degree == 0
+    walked = start[:, None] * inside
+    for _ in range(steps):
+        walked = torch.where(alone, walked, walked @ edges.mT / (degree + alone)) * inside
+    return walked
+
+
+class Selection(NamedTuple):
+    candidates: CandidateGraphs
+    affinity: Tensor
+    """(B, C) each candidate's mean affinity with the other view, after the walk."""
+    probability: Tensor
+    """(B, C) the probability that each is the group."""
+
+    @property
+    def membership(self) -> Tensor:
+        """(B, n) the probability that each person belongs."""
+        return (self.probability[:, None] @ self.candidates.members.to(self.probability.dtype))[:, 0]
+
+
+class WalkSelector(nn.Module):
+    """Weighs the candidate graphs of one view by their affinity with one other view.
+
+    The paper keeps the best mean affinity, which favours the smallest graph. The soft rule instead sums each member's
+    affinity above a learned level, and prefers graphs that are compact in depth and clear of those left out.
+    """
+
+    def __init__(self, steps: int, soft: bool) -> None:
+        super().__init__()
+        self.steps, self.soft = steps, soft
+        self.edge_weights = nn.Parameter(torch.tensor([1.0, 1.0]), requires_grad=soft)
+        self.graph_weights = nn.Parameter(torch.tensor([2.0, 1.0, 1.0, 1.0]), requires_grad=soft)
+
+    def forward(self, graphs: Graphs, start: Tensor) -> Selection:
+        """`start` (B, n) is each person's affinity with the other view, from 0 to 1."""
+        looks = F.normalize(graphs.parts.flatten(2), dim=-1)
+        among = self.edge_weights[0] * looks @ looks.mT - 10 * self.edge_weights[1] * graphs.gaps[..., 0]
+        candidates = candidate_graphs(graphs.depth, graphs.mask)
+        walked = random_walk(among, start, candidates.members, self.steps)
+        affinity = mean_where(walked, candidates.members)
+        if not self.soft:
+            best = affinity.masked_fill(~candidates.real, -FAR)
+            chosen = (best >= best.amax(1, keepdim=True) - 1e-6).float()
+            return Selection(candidates, affinity, chosen / chosen.sum(1, keepdim=True))
+        evidence = [walked.sum(2), candidates.members.sum(2), -10 * candidates.spread, 10 * candidates.clearance]
+        logits = torch.stack(evidence, -1) @ self.graph_weights
+        return Selection(candidates, affinity, logits.masked_fill(~candidates.real, -FAR).softmax(1))

@@ -1,0 +1,91 @@
+"""What a matcher is given: the query's side and the gallery's side of B pairs of views."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from grouprw.errors import InputError
+from grouprw.models.descriptions import Descriptions
+
+Measure = Callable[[Tensor, Tensor], Tensor]
+"""From two sets of people's features, (..., n, P, D) and (..., m, P, D), to their similarities (..., n, m)."""
+
+
+class Views:
+    """B views, padded to n people."""
+
+    features: Tensor
+    """(B, n, P, D), every part of unit length, and zero for padding."""
+    layout: Tensor
+    """(B, n, 5): x1 y1 x2 y2 in units of the picture's diagonal, then inverse depth."""
+    mask: Tensor
+    """(B, n) false for padding."""
+
+    def __init__(self, features: Tensor, layout: Tensor, mask: Tensor) -> None:
+        self.features, self.layout, self.mask = features, layout, mask
+
+
+class SelectedViews(Views):
+    """The views of `source` at `positions` (B,), with the `people` (B, n) at these places in it, or -1 for padding.
+
+    A person is in many pairs, so their features are copied out only for a matcher that asks for them.
+    """
+
+    def __init__(self, source: Descriptions, positions: Tensor, people: Tensor) -> None:
+        self.source, self.positions, self.people = source, positions, people
+        self.known: dict[tuple[Views, Measure], Tensor] = {}
+        """Similarities to the other side that were cut from a table of all people."""
+
+    @cached_property
+    def features(self) -> Tensor:  # type: ignore[override]
+        return self.source.features[self.people].mul_(self.mask[..., None, None])
+
+    @cached_property
+    def layout(self) -> Tensor:  # type: ignore[override]
+        return self.source.layout[self.people]
+
+    @cached_property
+    def mask(self) -> Tensor:  # type: ignore[override]
+        return self.people >= 0
+
+
+def cosines(query: Tensor, gallery: Tensor) -> Tensor:
+    """(..., n, m) the mean cosine of the parts."""
+    return (query.flatten(-2) @ gallery.flatten(-2).mT).div_(query.shape[-2])
+
+
+def measure_of(matcher: nn.Module) -> Measure:
+    return getattr(matcher, "person_similarity", cosines)
+
+
+def similarities(query: Views, gallery: Views, measure: Measure = cosines) -> Tensor:
+    """(B, n, m) `measure(query.features, gallery.features)`, without computing what is known already."""
+    known = getattr(query, "known", {})
+    return (
+        known[gallery, measure] if known and (gallery, measure) in known else measure(query.features, gallery.features)
+    )
+
+
+def each_person(views: Views, layer: Callable[[Tensor], Tensor]) -> Tensor:
+    """(B, n, ...) `layer(views.features)`, computed once for a person who is in several pairs."""
+    if not isinstance(views, SelectedViews):
+        return layer(views.features)
+    features, people = views.source.features, views.people
+    if torch.is_grad_enabled() or len(features) <= people.numel():  # a training step must not wait for `unique`
+        return layer(features)[people]
+    distinct, places = people.unique(return_inverse=True)
+    return layer(features[distinct])[places]
+
+
+def pair_scores(matcher: nn.Module, query: Views, gallery: Views) -> Tensor:
+    """(B,) what the matcher gives, checked."""
+    scores = matcher(query, gallery)
+    if not isinstance(scores, Tensor) or scores.shape != query.mask.shape[:1]:
+        found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
+        raise InputError(
+            f"model.matcher: {type(matcher).__name__} returned {found} for {len(query.mask)} pairs of views. A matcher"
+            " returns a tensor of shape (B,), with one score for each pair"
+        )
+    return scores.float()

@@ -1,1 +1,0 @@
-"""The untrained method: matching people, pairs and triples at once (arXiv 2407.14620)."""

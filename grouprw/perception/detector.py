@@ -1,0 +1,77 @@
+"""Finding people in pictures (section III-B of the multi-granularity paper, with a current detector)."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+from torchvision.ops import box_iou, nms
+
+from grouprw.data.settings import DetectorSettings
+from grouprw.data.view import Member, View
+from grouprw.errors import InputError
+from grouprw.perception.predictor import PicturePredictor
+
+SAME_BOX = 0.7
+"""Boxes that overlap more than this (IoU) are one person found twice."""
+SAME_PERSON = 0.5
+"""A detection that overlaps a labelled box this much takes its label."""
+
+
+class PersonDetector(PicturePredictor):
+    kind = "detection"
+    auto_class = "AutoModelForObjectDetection"
+    batch_sizes: ClassVar = {"cpu": 1, "cuda": 8}
+
+    def __init__(self, settings: DetectorSettings) -> None:
+        super().__init__(settings.model)
+        self.threshold = settings.threshold
+
+    def preprocess(self, pixels: np.ndarray) -> Tensor:
+        inputs = self.processor(images=pixels, input_data_format="channels_last", return_tensors="pt")
+        return inputs["pixel_values"][0]
+
+    def predict_step(self, batch: Tensor) -> Sequence[Tensor]:
+        """(n, 5) for each picture: x1 y1 x2 y2 as shares of its sides, and confidence. No threshold applies yet."""
+        labels = [number for number, name in self.network.config.id2label.items() if name.lower() == "person"]
+        if not labels:
+            raise InputError(f"the detector {self.model_name} has no class named person")
+        outputs = self.network(pixel_values=batch)
+        outputs.logits, outputs.pred_boxes = outputs.logits.float(), outputs.pred_boxes.float()
+        return [
+            torch.cat([found["boxes"], found["scores"][:, None]], 1)[found["labels"] == labels[0]]
+            for found in self.processor.post_process_object_detection(outputs, threshold=0)
+        ]
+
+    def detect(self, views: Sequence[View]) -> list[list[Member]]:
+        """Everyone in each verified view's picture."""
+        return self.apply_to(views, self._people)
+
+    def _people(self, view: View, found: np.ndarray) -> list[Member]:
+        boxes = torch.from_numpy(found[:, :4].clip(0, 1) * np.tile(view.extent, 2)).round(decimals=1)
+        confidence = torch.from_numpy(found[:, 4]).double()
+        kept = (confidence >= self.threshold) & (boxes[:, 2:] - boxes[:, :2] >= 2).all(1)
+        boxes = boxes[kept][nms(boxes[kept], confidence[kept], SAME_BOX)]
+        return [Member(tuple(box), "", str(view.image)) for box in boxes.tolist()]
+
+
+def with_detected_boxes(views: Sequence[View], detector: PersonDetector) -> list[View]:
+    """Each view with the detections centred inside its outline, or with the outline itself if there are none.
+
+    Person labels are carried over by overlap, for the F-score alone.
+    """
+    redrawn = []
+    for view, found in zip(views, detector.detect(views), strict=True):
+        x1, y1, x2, y2 = view.outline
+        inside = [m for m in found if x1 <= sum(m.box[::2]) / 2 <= x2 and y1 <= sum(m.box[1::2]) / 2 <= y2]
+        if not inside:
+            redrawn.append(view.as_one())
+            continue
+        overlap = box_iou(torch.tensor([member.box for member in inside]), torch.from_numpy(view.boxes)).numpy()
+        for detected, labelled in zip(*linear_sum_assignment(-overlap), strict=True):
+            if overlap[detected, labelled] >= SAME_PERSON:
+                inside[detected] = inside[detected]._replace(person=view.people[labelled])
+        redrawn.append(view.with_members(inside))
+    return redrawn

@@ -1,1 +1,0 @@
-"""What every method shares: the contract, describing, shortlists, metrics and calibration."""

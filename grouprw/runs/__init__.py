@@ -1,0 +1,1 @@
+"""One run from config to metrics.json: its folder, its Trainer and its logs."""

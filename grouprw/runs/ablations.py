@@ -1,0 +1,51 @@
+"""The papers' ablations, each a table of named overrides."""
+
+from typing import Any
+
+from grouprw.config.files import SHIPPED, read_layer
+
+Overrides = dict[str, Any]
+
+_WALK, _MATCHING, _CIRCLE = "model.matcher.selection", "model.matcher.rounds", "model.loss.group"
+_BACKBONE, _CNN = "model.encoder.backbone", {"model.optimiser.lr": 1e-3}  # at a ViT's rate, a CNN hardly learns
+_MODULES = ((), ("RW",), ("GM",), ("CL",), ("RW", "CL"), ("GM", "CL"), ("RW", "GM", "CL"))
+_OFF: dict[str, Overrides] = {"RW": {_WALK: "none"}, "GM": {_MATCHING: 0}, "CL": {_CIRCLE: "logistic"}}
+_RECIPE = ("model.", "data.augment")
+PAPER = {key: value for key, value in read_layer(str(SHIPPED / "csg_paper.yaml"))[1].items() if key.startswith(_RECIPE)}
+"""The model, the losses and the augmentation as the random-walk paper states them."""
+
+ABLATIONS: dict[str, dict[str, Overrides]] = {
+    "parts": {f"P = {parts}": {"model.encoder.parts": parts} for parts in (2, 4, 6, 8)},
+    "backbones": {
+        "ViT": {},
+        "ResNet-50": {_BACKBONE: "resnet50.a1_in1k", **_CNN},
+        "DenseNet-161": {_BACKBONE: "densenet161.tv_in1k", **_CNN},
+        "EfficientNet-B7": {_BACKBONE: "tf_efficientnet_b7.ns_jft_in1k", **_CNN},
+        "Swin-T": {_BACKBONE: "swin_tiny_patch4_window7_224.ms_in1k"},
+    },
+    "modules": {
+        " + ".join(on) or "base": {key: value for name in _OFF if name not in on for key, value in _OFF[name].items()}
+        for on in _MODULES
+    },
+    "depth": {
+        source + (" with token" if token else ""): {"model.depth.source": source, "model.encoder.depth_token": token}
+        for source, token in (("dpt", True), ("dpt", False), ("geometry", True), ("geometry", False), ("none", False))
+    },
+    "paper": {
+        "as configured": {},
+        "paper's selection": {_WALK: "paper"},
+        "paper's matcher": {_WALK: "paper", "model.matcher.assignment": False},
+        "literal": PAPER,
+    },
+    "multigrain": {
+        "full": {},
+        "global": {"model.granularity": "global"},
+        "finer": {"model.granularity": "finer"},
+        "finer + middle": {"model.granularity": "middle"},
+        "no importance": {"model.importance": False},
+        "no threshold": {"model.threshold": 0},
+        "no penalty": {"model.penalty": 0},
+        "hyper-graph": {"model.matching": "hypergraph"},
+        "paper's histograms": {"model.histograms": "paper"},
+    },
+}

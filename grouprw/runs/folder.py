@@ -1,0 +1,108 @@
+"""A run's folder: naming it, and making sure that it belongs to this run alone."""
+
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from grouprw.config.schema import Config
+from grouprw.errors import InputError
+from grouprw.runs.identity import LENGTH, essentials
+from grouprw.storage import digest, safe_name, write_text
+from grouprw.version import code_version
+
+OWN_FILES = ("last.ckpt", "best.ckpt", "metrics.json", "config.yaml", "figures")
+
+
+class RunFolder:
+    """`inputs` names what the config does not: the command, and digests of the dataset, of weights and of own code.
+
+    `steps` gives the length of a training with the limits `max_steps` and `max_epochs`, for a run that can be extended.
+    """
+
+    def __init__(self, config: Config, inputs: dict[str, str | None], steps: Callable[..., int] | None = None) -> None:
+        self.config, self.identity, self.steps = config, inputs | essentials(config), steps
+        # With the code in the name, the same command after an edit trains afresh instead of finding old weights.
+        name = f"{safe_name(config.name)}-{digest(self.identity, code_version())[:8]}"
+        self.path = config.run_dir or Path(str(config.trainer.others.get("default_root_dir") or "checkpoints"), name)
+        self.checkpoint, self.best = self.path / "last.ckpt", self.path / "best.ckpt"
+        self.metrics, self._record = self.path / "metrics.json", self.path / "run.json"
+
+    @property
+    def finished(self) -> bool:
+        """Whether it holds this very run's result."""
+        return self.metrics.exists() and self._record.exists() and not self._differences()
+
+    @property
+    def run_id(self) -> str:
+        """The same across resumes."""
+        return str(self._read()["id"])
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Hold the folder, if it is new or this same run's. A shorter run's result is kept under another name."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.check()
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=10)  # a killed run's loaders take a moment to go
+        except Timeout:
+            raise InputError(f"{self.path} is in use by a run that is still going") from None
+        with lock:
+            self.check()
+            stored: dict[str, Any] = (
+                self._read() if self._record.exists() else {"id": uuid.uuid4().hex[:12], "identity": None}
+            )
+            if stored["identity"] != self.identity:
+                if self.metrics.exists() and self.steps and self._differences():
+                    steps = self.earlier_metrics().get("step", self._length(stored["identity"]))
+                    self.metrics.replace(self.path / f"metrics-{int(steps)}-steps.json")
+                write_text(self._record, json.dumps(stored | {"identity": self.identity}, indent=1))
+            plain = self.config.model_dump(mode="json", exclude={"run_dir"})
+            write_text(self.path / "config.yaml", yaml.safe_dump(plain, sort_keys=False))
+            for partial in self.path.glob(".*.partial"):
+                partial.unlink()
+            yield
+
+    def earlier_metrics(self) -> dict[str, Any]:
+        """What metrics.json holds, or nothing if it is absent or damaged."""
+        try:
+            return dict(json.loads(self.metrics.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            stored = json.loads(self._record.read_bytes())
+            return {"id": stored["id"], "identity": dict(stored["identity"])}
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self._record} is damaged; choose another --run_dir") from None
+
+    def check(self) -> None:
+        """Refuse a folder that holds anything but this run, or a shorter one of the same."""
+        # Listed first, since the first process writes run.json before these while the others look.
+        held = [name for name in OWN_FILES if (self.path / name).exists()]
+        if not self._record.exists():
+            if held:
+                raise InputError(f"{self.path} already holds {held[0]}, from something else; choose another --run_dir")
+            return
+        stored, keys = self._read()["identity"], self._differences()
+        if self.steps and set(keys) <= set(LENGTH) and self._length(self.identity) >= self._length(stored):
+            return
+        if keys:
+            there, here = (defaultdict(lambda: "not given", side) for side in (stored, self.identity))
+            lines = "".join(f"\n  {key}: {there[key]} there, {here[key]} here" for key in keys)
+            raise InputError(f"{self.path} holds a different run; choose another --run_dir{lines}")
+
+    def _differences(self) -> list[str]:
+        stored = self._read()["identity"]
+        return [key for key in stored | self.identity if stored.get(key) != self.identity.get(key)]
+
+    def _length(self, identity: dict[str, Any]) -> int:
+        assert self.steps
+        return self.steps(identity.get("trainer.max_steps"), identity.get("trainer.max_epochs"))

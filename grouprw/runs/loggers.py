@@ -1,0 +1,39 @@
+"""The CSV log and W&B. Only the first process writes to them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.loggers import CSVLogger, WandbLogger
+
+from grouprw.runs.folder import RunFolder
+from grouprw.version import code_version
+from grouprw.wandb_run import start_wandb
+
+
+@contextmanager
+def logging_to(folder: RunFolder, trainer: Trainer) -> Iterator[Any]:
+    """Put the run's loggers before the user's. Yields the W&B run, or None."""
+    config, run = folder.config, None
+    described = config.flat() | {"code_version": code_version()}
+    for logger in trainer.loggers:
+        logger.log_hyperparams(described)
+    if config.trainer.others.get("logger") is not False:
+        trainer.loggers = [CSVLogger(folder.path, name="logs"), *trainer.loggers]
+        if trainer.is_global_zero and config.wandb.mode != "disabled":
+            # A sweep's agent names the run itself.
+            naming = {} if "WANDB_SWEEP_ID" in os.environ else {"id": folder.run_id, "name": config.name}
+            offline = config.wandb.mode == "offline"
+            run = start_wandb(folder.path, config.wandb.project, offline, config=described, **naming)
+            # A resumed run repeats the steps since its checkpoint, which W&B's own counter would refuse.
+            run.define_metric("*", step_metric="trainer/global_step")
+            trainer.loggers.insert(1, WandbLogger(experiment=run, save_dir=folder.path))
+    exit_code = 1
+    try:
+        yield run
+        exit_code = 0
+    finally:
+        if run:
+            run.finish(exit_code)

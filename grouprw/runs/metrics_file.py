@@ -1,0 +1,98 @@
+"""metrics.json: writing it from a test's results."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from grouprw.config.schema import Config
+from grouprw.data.dataset import Dataset
+from grouprw.evaluation.calibration import open_set
+from grouprw.evaluation.evaluate import Results
+from grouprw.report.runs import FORMAT
+from grouprw.runs.folder import RunFolder
+from grouprw.runs.identity import essentials
+from grouprw.settings import Component
+from grouprw.storage import write_text
+from grouprw.training.checkpoint import Record
+from grouprw.version import code_version
+
+NOT_THE_RECIPE = (
+    "name",
+    "seed",
+    "test_untrained",
+    "data.format",
+    "data.reader",
+    "data.name",
+    "data.protocol",
+    "data.trial",
+)
+
+
+def _recipe(config: Config, model: Record, trained: Record | None) -> dict[str, Any]:
+    """What the runs of one row of the leaderboard have in common. `trained` is of the checkpoint as it was saved."""
+    recipe = {key: value for key, value in essentials(config).items() if not key.startswith(NOT_THE_RECIPE)}
+    if trained is None:
+        return recipe | model.sources
+    before = essentials(trained.config)
+    if trained.config.method == config.method:
+        recipe = {key: value for key, value in recipe.items() if not key.startswith("trainer.")}
+        recipe |= {key: value for key, value in before.items() if key.startswith("trainer.")}
+    else:
+        recipe |= {f"encoder.{key}": value for key, value in before.items() if key.startswith("model.")}
+    recipe |= {"trained_on": trained.dataset, "trained_steps": trained.chosen or trained.step}
+    recipe["init_from"] = trained.config.init_from and str(trained.config.init_from)
+    return recipe | ({"extended_from": trained.extended_from} if trained.extended_from else {}) | model.sources
+
+
+def _name(config: Config, trained: Record | None) -> str:
+    """A matcher on features that were not trained for it is named after both, unless the user has named the run."""
+    matcher = config.model.slots().matcher.class_path
+    short = matcher.rpartition(".")[2]
+    if trained and trained.config.method == config.method:
+        swapped = matcher != trained.config.model.slots().matcher.class_path and config.name == trained.config.name
+        return f"{short} on {config.name}" if swapped else config.name
+    name = short if config.name == config.method and isinstance(config.model.matcher, Component) else config.name
+    return f"{name} on {trained.config.name}" if trained else name
+
+
+def write_metrics(
+    folder: RunFolder,
+    dataset: Dataset,
+    model: Record,
+    trained: Record | None,
+    results: Results,
+    extras: Mapping[str, Any],
+) -> dict[str, Any]:
+    config, task = folder.config, results.task
+    calibration = None if config.data.centre_cameras else model.calibration  # centring moves the scores away from it
+    by_group: dict[int, list[float]] = {}
+    for group, query in zip(task.groups[task.queries].tolist(), results.queries, strict=True):
+        if query.first_hit:
+            sums = by_group.setdefault(group, [0, 0, 0])
+            sums[:] = sums[0] + 1, sums[1] + (query.first_hit == 1), round(sums[2] + query.average_precision, 6)
+    metrics = {
+        "format": FORMAT,
+        **results.metrics,
+        "name": _name(config, trained),
+        "method": config.model.matcher.class_path if isinstance(config.model.matcher, Component) else config.method,
+        "dataset": dataset.name,
+        "fingerprint": dataset.fingerprint,
+        "protocol": dataset.protocol,
+        "boxes": config.data.boxes,
+        "centre_cameras": config.data.centre_cameras,
+        "seed": config.seed,
+        "trial": config.data.trial,
+        "step": model.step,
+        "code_version": code_version(),
+        "queries": len(task.queries),
+        "queries_without_match": len(task.queries) - task.answerable,
+        "gallery": len(task.gallery),
+        "open_set": open_set(results, calibration) if calibration else None,
+        **extras,
+        "recipe": _recipe(config, model, trained),
+        "cmc": results.cmc,
+        "by_group": list(by_group.values()),
+    }
+    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in metrics.items())
+    write_text(folder.metrics, f"{{\n{lines}\n}}\n")
+    return metrics

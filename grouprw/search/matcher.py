@@ -1,0 +1,138 @@
+"""The Python API."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from grouprw.class_paths import trusting
+from grouprw.config.files import SHIPPED
+from grouprw.data.pictures import list_pictures
+from grouprw.data.settings import DETECTOR, DetectorSettings
+from grouprw.data.view import View
+from grouprw.errors import InputError
+from grouprw.hardware import default_device, fastest_precision
+from grouprw.models.descriptions import Descriptions
+from grouprw.models.matchers.comparison import compare
+from grouprw.perception.detector import PersonDetector
+from grouprw.search.ranking import Match, Ranking
+from grouprw.search.results import Matches
+from grouprw.search.sources import Source, table_in, views_of, with_people
+from grouprw.search.store import Store
+from grouprw.storage import cache_folder, digest, stamp
+from grouprw.training.checkpoint import read_checkpoint
+from grouprw.training.describe import assemble
+from grouprw.training.module import GroupReID
+from grouprw.version import code_version
+
+
+@dataclass(frozen=True)
+class Described:
+    """A source, ready to be matched any number of times."""
+
+    views: list[View]
+    descriptions: Descriptions
+    skipped: list[str]
+
+    @cached_property
+    def columns(self) -> dict[str, list[int]]:
+        """Positions of the views, by content."""
+        columns: dict[str, list[int]] = {}
+        for position, view in enumerate(self.views):
+            columns.setdefault(view.key, []).append(position)
+        return columns
+
+
+def _stamps(paths: Iterable[Path]) -> list[object]:
+    return [(path, stamp(path)) for path in paths]
+
+
+class Matcher:
+    """Finds groups again, with a trained checkpoint or, without one, with the untrained multi-granularity matcher.
+
+    `checkpoint` may also be an export or its hub name. It may import only the modules in `trust`.
+    """
+
+    def __init__(
+        self,
+        checkpoint: str | os.PathLike[str] | None = None,
+        *,
+        device: str | torch.device | None = None,
+        detector: str = DETECTOR,
+        threshold: float = DetectorSettings().threshold,
+        trust: str | Iterable[str] = (),
+    ) -> None:
+        if stored := None if checkpoint is None else read_checkpoint(checkpoint):
+            model = GroupReID.restore(stored, stored.record.config.model.slots(), trusting(trust))
+        else:
+            model = GroupReID.from_config(SHIPPED / "multigrain.yaml")
+        if hasattr(model.matcher, "fit_training_set") and not model.record.fitted:
+            raise InputError(
+                f"{checkpoint} does not hold what {type(model.matcher).__name__} has learnt from the training split."
+                " Keep that in buffers, and use the checkpoint of a finished run of the matcher as it is now"
+            )
+        self._model = model.to(device or default_device()).eval()
+        self._precision, self._calibration = fastest_precision(self._model.device), model.record.calibration
+        self._detector_settings = DetectorSettings(model=detector, threshold=threshold)
+        self._key = digest(stored and stored.digest, model.record.sources, self._precision, code_version())
+        self._opened: dict[Path, tuple[list[Path], list[object], Described]] = {}
+
+    @cached_property
+    def _detector(self) -> PersonDetector:
+        return PersonDetector(self._detector_settings).to(self._model.device)
+
+    def describe(self, source: Source) -> Described:
+        """Find and describe the people of a source. A folder's or a groups.csv's descriptions are cached on disk."""
+        path = Path(source) if isinstance(source, str | os.PathLike) else None
+        if path is None or not (path.is_dir() or table_in(path)):
+            return self._describe(views_of(source), Store(None), str(path or "the pictures given"))
+        listed = [table] if (table := table_in(path)) else list_pictures(path)
+        if path in self._opened:
+            pictures, stamps, described = self._opened[path]
+            if stamps == _stamps(listed + pictures):
+                return described
+        listing, views = _stamps(listed), views_of(path)
+        pictures = [view.image for view in views] if table else []
+        stamps = listing + _stamps(pictures)
+        store = Store(cache_folder("descriptions") / f"{digest(self._key, str(path.resolve()))}.pt")
+        described = self._describe(views, store, str(path))
+        self._opened[path] = pictures, stamps, described
+        return described
+
+    def _describe(self, views: list[View], store: Store, name: str) -> Described:
+        views, skipped = with_people(views, lambda: self._detector, store.extents)
+        if not views:
+            raise InputError("\n  ".join([f"nothing to match in {name}", *(skipped[:10] or ["it has no pictures"])]))
+        views, features = store.describe(self._model, views, self._precision)
+        return Described(views, assemble(views, features, self._model.device), skipped)
+
+    @torch.no_grad()
+    def match(self, query: Source | Described, gallery: Source | Described, top: int = 5) -> Matches:
+        """The `top` gallery views for each query view. A view never matches itself."""
+        if top < 1:
+            raise InputError(f"top is {top}, and has to be at least 1")
+        asked, searched = (side if isinstance(side, Described) else self.describe(side) for side in (query, gallery))
+        model, device = self._model, self._model.device
+        comparison = compare(model.matcher, asked.descriptions, searched.descriptions, model.shortlist)
+        found: list[tuple[int, int, float]] = []
+        for block in asked.descriptions.blocks(torch.arange(len(asked.views), device=device), searched.descriptions):
+            for row, scores in zip(block.tolist(), comparison.scores(block).cpu(), strict=True):
+                itself = searched.columns.get(asked.views[row].key, [])
+                scores[itself] = -torch.inf
+                values, columns = scores.topk(min(top, len(scores) - len(itself)))
+                found += [(row, *best) for best in zip(columns.tolist(), values.tolist(), strict=True)]
+        pairs = torch.tensor([pair[:2] for pair in found], dtype=torch.long, device=device).view(-1, 2)
+        rankings = [Ranking(view, []) for view in asked.views]
+        explanations = comparison.explain(*pairs.unbind(1)) if comparison.explains else [None] * len(found)
+        for (row, column, score), explanation in zip(found, explanations, strict=True):
+            probability = (
+                float(self._calibration.probability(score, len(searched.views))) if self._calibration else None
+            )
+            matches = rankings[row].matches
+            matches.append(
+                Match(asked.views[row], searched.views[column], len(matches) + 1, score, probability, explanation)
+            )
+        return Matches(rankings, list(dict.fromkeys(asked.skipped + searched.skipped)), model.needs.depth)

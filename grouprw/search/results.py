@@ -1,0 +1,50 @@
+"""What a match returns."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from grouprw.perception.settings import DepthSettings
+from grouprw.search.page import write_page
+from grouprw.search.ranking import Match, Ranking
+from grouprw.spreadsheet import write_csv
+
+HEADER = ["query", "query_group", "rank", "gallery", "gallery_group", "score", "probability", "people", "left_out"]
+
+
+@dataclass(frozen=True)
+class Matches:
+    rankings: list[Ranking]
+    """One for each usable query."""
+    skipped: list[str]
+    """Each picture that could not be used, and why."""
+    depth: DepthSettings
+
+    def __str__(self) -> str:
+        lines = []
+        for ranking in self.rankings:
+            lines.append(ranking.query.title + (": no match in the gallery" if ranking.found is False else ""))
+            for match in ranking.matches:
+                probability = "" if match.probability is None else f"  {match.probability:4.0%}"
+                lines.append(f"  {match.rank}. {match.score:7.2f}{probability}  {match.gallery.title}")
+        return "\n".join(lines + [f"Skipped {reason}" for reason in self.skipped])
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write matches.csv and a self-contained index.html. In both, people are numbered from 1."""
+        rows = [_row(match) for ranking in self.rankings for match in ranking.matches]
+        write_csv(Path(folder) / "matches.csv", HEADER, rows)
+        write_page(Path(folder) / "index.html", self.rankings, self.skipped, self.depth)
+
+
+def _row(match: Match) -> list[object]:
+    query, gallery = match.left_out
+    return [
+        *(str(match.query.image), match.query.group, match.rank, str(match.gallery.image), match.gallery.group),
+        round(match.score, 4),
+        "" if match.probability is None else round(match.probability, 4),
+        " ".join(f"q{i + 1}=g{j + 1}({sure:.2f})" for i, j, sure in match.people),
+        " ".join([f"q{i + 1}" for i in query] + [f"g{j + 1}" for j in gallery]),
+    ]

@@ -1,0 +1,98 @@
+"""What can be matched: pictures, arrays, folders and groups.csv files."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from grouprw.data.pictures import MAX_PIXELS, Extents, list_pictures, verify
+from grouprw.data.readers.table import read_table
+from grouprw.data.view import Member, View
+from grouprw.errors import InputError
+from grouprw.perception.detector import PersonDetector
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """A path or an (H, W, 3) array of RGB bytes, with its people's boxes as (n, 4) x1 y1 x2 y2 in pixels."""
+
+    image: str | os.PathLike[str] | np.ndarray
+    boxes: ArrayLike | None = None
+
+
+Item = str | os.PathLike[str] | np.ndarray | Photo
+Source = Item | Sequence[Item]
+
+
+def table_in(path: Path) -> Path | None:
+    """The groups.csv that a path stands for, if any."""
+    table = path / "groups.csv" if path.is_dir() else path
+    return table if table.suffix.lower() in (".csv", ".tsv") and table.is_file() else None
+
+
+def views_of(source: Source) -> list[View]:
+    """Unverified views. A picture that came without boxes is a view without members."""
+    items = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
+    return [view for number, item in enumerate(items, 1) for view in _views(item, f"array {number}")]
+
+
+def group_folders(root: Path) -> tuple[list[View], list[str]]:
+    """A view without members for each picture in root/GROUP/, and a line on each picture outside a group's folder."""
+    places = {picture: picture.relative_to(root).parts for picture in list_pictures(root)}
+    views = [View(picture, (), group=parts[0]) for picture, parts in places.items() if len(parts) > 1]
+    if not views:
+        raise InputError(f"no pictures in folders under {root}; put each group's in its own, as {root}/GROUP/*.jpg")
+    return views, [f"{picture}: not in a group's folder" for picture, parts in places.items() if len(parts) == 1]
+
+
+def _views(item: Item, name: str) -> list[View]:
+    photo = item if isinstance(item, Photo) else Photo(item)
+    if isinstance(pixels := photo.image, np.ndarray):
+        if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
+            raise InputError(f"{name} is {pixels.dtype} of shape {pixels.shape}, not uint8 of shape (H, W, 3)")
+        if pixels.size > 3 * MAX_PIXELS:
+            raise InputError(f"{name} has more than the limit of {MAX_PIXELS:,} pixels")
+        return [View(Path(name), _members(photo.boxes, name), pixels=pixels.copy())]
+    path = Path(pixels)
+    if photo.boxes is None and (table := table_in(path)):
+        return read_table(table)
+    if photo.boxes is None and path.is_dir():
+        return [View(picture, ()) for picture in list_pictures(path)]
+    return [View(path, _members(photo.boxes, str(path)))]
+
+
+def _members(boxes: ArrayLike | None, name: str) -> tuple[Member, ...]:
+    if boxes is None:
+        return ()
+    try:
+        corners = np.asarray(boxes, float)
+    except (TypeError, ValueError):
+        corners = np.empty(0)
+    if corners.ndim != 2 or corners.shape[1] != 4 or not corners.size or not np.isfinite(corners).all():
+        raise InputError(f"{name}: boxes must be rows of four numbers, x1 y1 x2 y2")
+    return tuple(Member(tuple(box), "", f"{name}, box {row}") for row, box in enumerate(corners.tolist(), 1))
+
+
+def with_people(
+    views: Sequence[View], detector: Callable[[], PersonDetector], known: Extents | None = None
+) -> tuple[list[View], list[str]]:
+    """The usable views, verified and with people detected where they had none, and why each other is not usable."""
+    skipped: list[str] = []
+    views = verify(views, lambda error: skipped.append(str(error)), known)
+    bare = [view for view in views if not view.members]
+    found = iter(detector().detect(bare) if bare else [])
+    usable = []
+    for view in views:
+        try:
+            complete = view if view.members else view.with_members(next(found))
+        except InputError as too_many:
+            skipped.append(str(too_many))
+            continue
+        if complete.members:
+            usable.append(complete)
+        else:
+            skipped.append(f"{view.image}: nobody was found in it")
+    return usable, skipped

@@ -1,0 +1,51 @@
+"""Descriptions kept on disk, so that a gallery is described once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from grouprw.data.pictures import Extents
+from grouprw.data.view import View
+from grouprw.perception.needs import prepare
+from grouprw.storage import atomic
+from grouprw.training.describe import ViewLoader, features_of
+from grouprw.training.module import GroupReID
+
+
+class Store:
+    """One source's views by their content: only a new or changed picture or box is described again.
+
+    With no path, nothing is kept.
+    """
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.extents: Extents = {}
+        self.entries: dict[str, tuple[Tensor, tuple[float, ...]]] = {}
+        if path and path.exists():
+            stored = torch.load(path, weights_only=True)
+            self.extents = stored["extents"]
+            features = stored["features"].split(stored["sizes"])
+            self.entries = dict(zip(stored["keys"], zip(features, stored["inverse_depth"], strict=True), strict=True))
+
+    def describe(self, model: GroupReID, views: Sequence[View], precision: str) -> tuple[list[View], list[Tensor]]:
+        """The verified views with their inverse depth, and their features (n, P, D)."""
+        keys = [view.key for view in views]
+        missing = {key: view for key, view in zip(keys, views, strict=True) if key not in self.entries}
+        prepared = prepare(list(missing.values()), model.needs, model.device)
+        new = features_of(model, ViewLoader(prepared, model.needs, model.device), model.device, precision)
+        for key, view, described in zip(missing, prepared, new, strict=True):
+            self.entries[key] = described, view.inverse_depth
+        features, inverse_depth = zip(*(self.entries[key] for key in keys), strict=True)
+        if self.path and (missing or len(self.entries) > len(set(keys))):
+            stored: dict[str, Any] = {"keys": keys, "features": torch.cat(features), "inverse_depth": inverse_depth}
+            stored |= {"sizes": [len(view) for view in views], "extents": {view.digest: view.extent for view in views}}
+            with atomic(self.path) as file:
+                torch.save(stored, file)
+        return [replace(view, inverse_depth=near) for view, near in zip(views, inverse_depth, strict=True)], list(
+            features
+        )

@@ -1,0 +1,1 @@
+"""The LightningModule and the LightningDataModule, their checkpoints and their exports."""

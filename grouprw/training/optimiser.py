@@ -1,0 +1,54 @@
+"""AdamW with a rate for each layer, and its schedule."""
+
+import math
+from typing import Any
+
+import torch
+from timm.optim import param_groups_layer_decay, param_groups_weight_decay
+from torch import nn
+from torch.optim.lr_scheduler import LambdaLR
+
+from grouprw.errors import InputError
+from grouprw.models.settings import OptimiserSettings
+
+
+def parameter_groups(encoder: nn.Module, heads: list[nn.Module], settings: OptimiserSettings) -> list[dict[str, Any]]:
+    """The backbone's groups, fastest first, and then one for everything else.
+
+    The backbone is the encoder's `backbone`, or the whole encoder if it has none. Only timm's know their layers.
+    """
+    backbone = getattr(encoder, "backbone", encoder)
+    exempt: set[str] = getattr(backbone, "no_weight_decay", set)()
+    if hasattr(backbone, "pretrained_cfg"):
+        groups = param_groups_layer_decay(backbone, settings.weight_decay, exempt, layer_decay=settings.layer_decay)
+    else:
+        groups = param_groups_weight_decay(backbone, settings.weight_decay, exempt)
+    for group in groups:
+        group["lr"] = settings.lr * group.pop("lr_scale", 1)
+    taken = set(backbone.parameters())
+    rest = [each for each in nn.ModuleList(heads).parameters() if each.requires_grad and each not in taken]
+    groups = [
+        *sorted(groups, key=lambda group: -group["lr"]),
+        {"params": rest, "lr": settings.head_lr, "weight_decay": 0},
+    ]
+    return [group for group in groups[:-1] if group["params"]] + groups[-1:]
+
+
+def rate(step: int, steps: int, settings: OptimiserSettings) -> float:
+    """The share of the peak rate at which step number `step` of `steps` is taken, counting from 0."""
+    falling = (1 + math.cos(math.pi * min(step / steps, 1))) / 2 if settings.schedule == "cosine" else 1
+    return min((step + 1) / max(settings.warmup * steps, 1), falling)
+
+
+def scheduled_adamw(groups: list[dict[str, Any]], steps: float, settings: OptimiserSettings, clipped: bool) -> Any:
+    if not 0 < steps < math.inf:
+        raise InputError("the schedule needs to know how long training lasts: give the Trainer max_steps or max_epochs")
+    optimiser = torch.optim.AdamW(groups, fused=not clipped)  # in mixed precision, Lightning cannot clip a fused one
+    schedule = LambdaLR(optimiser, lambda step: rate(step, int(steps), settings))
+    return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+def follow_schedule(schedule: LambdaLR) -> None:
+    """A checkpoint brings back the rates of the run that wrote it, which differ if this run is a longer one."""
+    for group, peak, share in zip(schedule.optimizer.param_groups, schedule.base_lrs, schedule.lr_lambdas, strict=True):
+        group["lr"] = peak * share(schedule.last_epoch)

@@ -1,0 +1,93 @@
+"""The losses against naive loops and libraries, and what reaches the matcher and the encoder."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from pytorch_metric_learning.losses import CircleLoss
+from support import all_scores, random_views
+
+from grouprw import AssignmentMatcher, GroupLoss, RandomWalkMatcher, Step
+from grouprw.data.batches import TrainingBatch
+from grouprw.models.losses import formulas as losses
+from grouprw.models.losses.group import add_feature_noise
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def test_circle_loss_agrees_with_pytorch_metric_learning():
+    points, labels = F.normalize(torch.randn(12, 5)).requires_grad_(), torch.arange(12) // 3
+    ours = losses.circle_loss(points @ points.T, *losses.label_pairs(labels), scale=16, margin=0.25)
+    assert ours.item() == pytest.approx(CircleLoss(m=0.25, gamma=16)(points, labels).item(), rel=1e-5)
+
+
+def test_person_losses_agree_with_loops_and_skip_the_unlabelled():
+    parts, labels = F.normalize(torch.randn(7, 2, 4), dim=-1), torch.tensor([0, 0, 1, 1, 2, -1, -1])
+    similarity, prototypes, pairs = parts[:, 0] @ parts[:, 0].T, torch.randn(2, 3, 4), losses.label_pairs(labels)
+    hardest = [
+        max(similarity[i, j] for j in range(5) if labels[j] != labels[i]) - similarity[i, i ^ 1] for i in range(4)
+    ]
+    assert torch.allclose(losses.triplet_loss(similarity, *pairs), F.softplus(8 * torch.stack(hardest)).mean())
+    each = [
+        F.cross_entropy(16 * parts[:5, p] @ F.normalize(prototypes[p]).T, labels[:5], label_smoothing=0.1)
+        for p in (0, 1)
+    ]
+    assert torch.allclose(losses.identity_loss(parts, prototypes, labels), sum(each) / 2)
+    halves = [-similarity[pairs[0]].sigmoid().log().mean(), -(1 - similarity[pairs[1]].sigmoid()).log().mean()]
+    assert torch.allclose(losses.balanced_logistic_loss(similarity, *pairs), sum(halves) / 2)
+
+
+def step_of(matcher):
+    """Two groups of two views, of 2, 3, 1 and 2 people."""
+    views = random_views([2, 3, 1, 2])
+    members = torch.tensor([[0, 1, -1], [2, 3, 4], [5, -1, -1], [6, 7, -1]])
+    labels = torch.tensor([0, 1, 0, 1, -1, 2, 2, 3]), members, torch.tensor([0, 0, 1, 1])
+    features = views.features.requires_grad_()
+    return Step(features, features.detach(), TrainingBatch(None, views.layout, *labels), matcher), views
+
+
+@pytest.mark.parametrize("matcher", [lambda: RandomWalkMatcher((3, 16), width=8), AssignmentMatcher])
+def test_a_step_scores_padded_views_as_a_test_scores_them(matcher):
+    step, views = step_of(matcher())
+    others = ~torch.eye(4, dtype=torch.bool)
+    torch.testing.assert_close(
+        step.scores[others], all_scores(step.matcher, views, views)[others], atol=1e-4, rtol=1e-4
+    )
+
+
+def test_feature_noise_is_a_blend_of_the_batchs_people_of_the_stated_strength():
+    parts = F.normalize(torch.randn(6, 2, 50), dim=-1).requires_grad_()
+    torch.manual_seed(1)
+    noisy = add_feature_noise(parts, 0.5)
+    torch.manual_seed(1)
+    for person, shares in enumerate(torch.randn(6, 6)):
+        moved = parts[person] + 0.5 * sum(share * other for share, other in zip(shares, parts, strict=True)) / 6**0.5
+        torch.testing.assert_close(noisy[person], F.normalize(moved, dim=-1))
+    assert not torch.autograd.grad(noisy[0].sum(), parts)[0][1:].any()  # the others lend noise and learn nothing
+    torch.testing.assert_close(add_feature_noise(parts, 0), parts)
+
+
+def test_noise_reaches_the_matchers_losses_alone():
+    step, _ = step_of(RandomWalkMatcher((3, 16), width=8))
+
+    def terms(noise):
+        torch.manual_seed(0)
+        return GroupLoss((3, 16), 4, noise=noise)(step)
+
+    quiet, noisy = terms(0), terms(0.5)
+    assert {name for name in quiet if not torch.allclose(quiet[name], noisy[name])} == {"circle", "correspondence"}
+
+
+def test_feedback_is_the_share_of_the_matchers_gradient_that_reaches_the_encoder():
+    step, _ = step_of(RandomWalkMatcher((3, 16), width=8))
+
+    def gradients(feedback):
+        torch.manual_seed(0)
+        total = sum(GroupLoss((3, 16), 4, feedback=feedback)(step).values())
+        return torch.autograd.grad(total, [step.features, step.matcher.embed.weight])
+
+    (full, matcher), (tenth, same), (none, _) = map(gradients, (1, 0.1, 0))
+    assert full.abs().max() > 0.01 and not none.any()
+    torch.testing.assert_close((tenth, same), (full / 10, matcher))
