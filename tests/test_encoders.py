@@ -38,6 +38,7 @@ BACKBONES = {
     "densenet161": None,
     "tf_efficientnet_b7": None,
     "swin_tiny_patch4_window7_224": None,
+    "levit_128s": None,
     "vit_small_patch16_dinov3": SHALLOW,
     "eva02_tiny_patch14_224": SHALLOW,
     "beit_base_patch16_224": SHALLOW,

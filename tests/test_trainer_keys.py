@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 import torch
 from lightning.pytorch import Callback
-from support import QUIET, TINY, cli, logged, metrics, record, refusal, scores_in, weights
+from support import QUIET, TINY, cli, logged, metrics, record, refusal, scores_in, stock_trainer, weights
 
+from grouprw import Calibrate, GroupDataModule, GroupReID
 from grouprw.config.layers import resolve
 from grouprw.runs import trainer as trainer_module
 from grouprw.training.checkpoint import read_checkpoint
@@ -85,13 +86,22 @@ def test_log_entries_are_means_since_the_last(train):
     assert logged("run", "loss/total") == pytest.approx({3: (each[1] + each[2] + each[3]) / 3, 4: each[4]})
 
 
-@pytest.mark.parametrize("accumulated", [1, 2])
-def test_a_run_resumes_exactly_from_any_step(accumulated, train, monkeypatch):
-    keys = "trainer.max_steps", 7, "trainer.checkpoint_interval", 1, "trainer.val_check_interval", 2
+@pytest.mark.parametrize(("accumulated", "epochs"), [(1, "null"), (1, 3), (2, 4)])
+def test_a_run_resumes_exactly_from_any_step(accumulated, epochs, train, monkeypatch):
+    keys = (
+        "trainer.max_steps",
+        9,
+        "trainer.max_epochs",
+        epochs,
+        "trainer.checkpoint_interval",
+        1,
+        "trainer.val_check_interval",
+        2,
+    )
     monkeypatch.setattr(Spy, "copy_to", "at")
     train(*keys, "trainer.accumulate_grad_batches", accumulated, spied=True)
     monkeypatch.setattr(Spy, "copy_to", None)
-    for step in range(1, 7):
+    for step in range(1, 8):
         shutil.rmtree(f"at{step}/logs", ignore_errors=True)
         train(*keys, "trainer.accumulate_grad_batches", accumulated, folder=f"at{step}", spied=True)
         torch.testing.assert_close(weights(f"at{step}"), weights("run"), rtol=0, atol=0)
@@ -133,6 +143,15 @@ def test_a_finished_run_is_extended_on_the_longer_schedule(first, train, dataset
     assert json.loads(Path(f"run/metrics-{first}-steps.json").read_text()) == before
     shorter = "trainer.max_steps", 8, "trainer.accumulate_grad_batches", 2, "trainer.callbacks", f"{__name__}.Spy"
     assert "max_steps: 10 there, 8 here" in refusal("train", *TINY, "data.root", dataset, "run_dir", "run", *shorter)
+
+
+def test_averaged_weights_are_what_is_validated_saved_and_tested(train):
+    train("--trainer.max_steps", 12, "--trainer.callbacks", "{class_path: EMAWeightAveraging, init_args: {decay: 0.9}}")
+    stored, data = torch.load("run/last.ckpt"), GroupDataModule.load_from_checkpoint("run/last.ckpt")
+    model, trainer = GroupReID.load_from_checkpoint("run/last.ckpt"), stock_trainer(callbacks=[Calibrate()])
+    assert trainer.validate(model, data)[0]["val/mAP"] == pytest.approx(logged("run", "val/mAP")[12])
+    assert model.record.calibration == pytest.approx(record("run").calibration) and "averaging_state" in stored
+    assert trainer.test(model, data)[0]["test/mAP"] == pytest.approx(metrics("run")["mAP"])
 
 
 def test_a_trial_run_writes_nothing(train, capsys):

@@ -34,10 +34,16 @@ def keys_for(slot: str, given: nn.Module | Mapping[str, Any] | str | None) -> An
     """The section of a config that stands for what a slot was given."""
     if not isinstance(given, nn.Module):
         return given if isinstance(given, str) else dict(given or {})
-    kind, sized = type(given), {"size": given.size} if slot == "encoder" and hasattr(given, "size") else {}
+    kind, sized = type(given), {"size": size} if slot == "encoder" and (size := size_of(given)) else {}
     if _is_built_in(kind):
         return {"class_path": f"grouprw.{kind.__name__}", **given.settings.model_dump(), **sized}  # type: ignore[operator, union-attr]
     return {"class_path": f"{kind.__module__}.{kind.__qualname__}", **sized}
+
+
+def size_of(encoder: nn.Module) -> tuple[int, int] | None:
+    """The height and width of the crops that an encoder insists on, if it does."""
+    size = getattr(encoder, "size", None)
+    return (size[0], size[1]) if isinstance(size, tuple | list) else None
 
 
 def has_unknown_arguments(given: nn.Module) -> bool:

@@ -1,9 +1,11 @@
 """What `train.py` and `test.py` do: a stock Trainer on a GroupReID and a GroupDataModule, in a run's folder."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import torch
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from grouprw.class_paths import Trust
@@ -49,7 +51,7 @@ class Run:
         accumulated = self.others.get("accumulate_grad_batches", 1)
         epoch, limit = self.data.epoch(accumulated), self.others.get("limit_train_batches", 1.0)
         batches = min(limit, epoch) if isinstance(limit, int) else int(limit * epoch)
-        limits = [each for each in (max_steps, max_epochs and max_epochs * -(-batches // accumulated)) if each]
+        limits = [each for each in (max_steps, max_epochs and max_epochs * math.ceil(batches / accumulated)) if each]
         if not limits or not batches:
             raise InputError("say how long to train with trainer.max_steps or trainer.max_epochs")
         return min(limits)
@@ -67,7 +69,10 @@ class Run:
                     stack.enter_context(self.folder.claim())
                 self.report.wandb = stack.enter_context(logging_to(self.folder, trainer))
                 say(f"{self.config.name} on {self.data.dataset.name}, in {self.folder.path}")
-            yield
+            try:
+                yield
+            except MisconfigurationException as error:
+                raise InputError(f"trainer: {error}") from None
             trainer.strategy.barrier()
         if self.dry:
             say("The trial run has passed. It scored too few views for a result, and wrote nothing")
@@ -91,8 +96,10 @@ def train(config: Config, trust: frozenset[str], again: bool = True) -> RunFolde
     require_weights_to_train(model.encoder, model.matcher)
     steps = run.steps(config.trainer.max_steps, config.trainer.max_epochs)
     resume = Resume(config, sources, last.record if last else None, run.steps)
-    saving = [Checkpoints(run.folder, run.requeue)] * (run.others.get("enable_checkpointing", True) and not run.dry)
-    trainer = run.trainer([resume, ValidateAtTheEnd(), Calibrate(), *saving], steps)
+    callbacks = [resume, ValidateAtTheEnd(), Calibrate()]
+    if run.others.get("enable_checkpointing", True) and not run.dry:
+        callbacks.append(Checkpoints(run.folder, run.requeue))
+    trainer = run.trainer(callbacks, steps)
     run.data.require_batch_for(trainer.world_size)
 
     with run.running(trainer):
@@ -102,7 +109,7 @@ def train(config: Config, trust: frozenset[str], again: bool = True) -> RunFolde
             say(f"Resuming after step {last.record.step} of {steps}")
         if not resume.finished:
             trainer.fit(model, run.data, ckpt_path=run.folder.checkpoint if last else None, weights_only=True)
-        run.report.trained = model.record if not resume.finished or last is None else last.record
+        run.report.trained = last.record if last and resume.finished else model.record
         trainer.test(model, run.data, verbose=False)
     return run.folder
 

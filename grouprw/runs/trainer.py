@@ -89,12 +89,13 @@ def build_trainer(
         "logger": others["logger"] if isinstance(others.get("logger"), list) else False,
         "enable_checkpointing": any(isinstance(each, callbacks.Checkpoint) for each in own),
     }
-    arguments |= {"max_steps": steps, "max_epochs": -1, "log_every_n_steps": config.trainer.log_every_n_steps}
+    arguments |= {"max_steps": steps, "max_epochs": config.trainer.max_epochs or -1}
+    arguments["log_every_n_steps"] = config.trainer.log_every_n_steps
     try:
         trainer = Trainer(**arguments)
     except (MisconfigurationException, ValueError, RuntimeError, TypeError, ImportError) as error:
         raise InputError(f"trainer: {error}") from None
-    check_trainer(trainer)
+    check_trainer(trainer, testing=True)
     if re.search("spawn|fork|notebook", str(config.trainer.others.get("strategy"))):
         raise InputError(
             "trainer.strategy: spawned or forked processes end with each stage, and would take the run's log and its"

@@ -56,7 +56,9 @@ def _portable(keys: dict[str, Any], standalone: dict[str, Any], name: str) -> di
     keys = {key: value for key, value in keys.items() if key.startswith(SHARED_KEYS) and not key.startswith(LOCAL_KEYS)}
     if str(keys.get("model.encoder.backbone")).startswith("local-dir:"):
         keys["model.encoder.backbone"] = standalone["backbone"]
-    if Path(keys.get("model.depth.model", DEPTH)).is_dir() or _is_path(keys.get("model.depth.model")):
+    if (depth := keys.get("model.depth.model")) and (Path(depth).is_dir() or _is_path(depth)):
+        if keys["model.depth.source"] == "dpt" and not Path(depth).is_dir():
+            raise InputError(f"{name} takes its depth from the folder {depth}, which is not there to be exported")
         keys["model.depth.model"] = DEPTH
     replaced = [f"model.encoder.init_args.{argument}" for argument in standalone]
     for key, value in keys.items():

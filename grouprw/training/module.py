@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningModule
+from lightning.pytorch import Callback, LightningModule
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
@@ -55,8 +55,7 @@ class GroupReID(LightningModule):
         self.save_hyperparameters(settings.model_dump(mode="json"))
 
         self.encoder = self._fill("encoder", objects, size=settings.encoder.size)
-        height, width = getattr(self.encoder, "size", settings.encoder.size)
-        size = height, width
+        size = slots.size_of(self.encoder) or settings.encoder.size
         self.feature_shape = slots.feature_shape_of(self.encoder, size)
         self.neck = Neck(*self.feature_shape, settings.encoder.whitening)
         length = settings.matcher.shortlist
@@ -144,19 +143,29 @@ class GroupReID(LightningModule):
             raise InputError("GroupReID needs the labels and the splits: pass the Trainer a GroupDataModule")
         return data
 
-    def setup(self, stage: str) -> None:
-        check_trainer(self.trainer)
-        if stage != "fit":
-            return
+    def configure_callbacks(self) -> list[Callback]:
+        """Adds none. It is the last hook before callbacks copy the model, as weight averaging does."""
+        if self.trainer.state.fn == "fit":
+            self._build_loss()
+        return []
+
+    def _build_loss(self) -> None:
         slots.require_weights_to_train(self.encoder, self.matcher)
-        data, record = self._data, self.record
+        data = self._data
         if self.loss is None or self._loss_dataset not in (None, data.dataset.fingerprint):
-            if "loss" in record.objects:
+            if "loss" in self.record.objects:
                 raise restoring.unknown_arguments("loss", self.settings)
             with torch.random.fork_rng([]):
                 torch.manual_seed(data.seed)
                 self.loss = self._fill("loss", {}, feature_shape=self.feature_shape, identities=len(data.identities))
             self._loss_dataset = data.dataset.fingerprint
+
+    def setup(self, stage: str) -> None:
+        check_trainer(self.trainer, testing=stage == "test")
+        if stage != "fit":
+            return
+        self._build_loss()
+        data, record = self._data, self.record
         limits = {name: getattr(self.trainer, name) or 0 for name in ("max_steps", "max_epochs")}
         lengths = TrainerSettings.model_validate({name: limit for name, limit in limits.items() if limit > 0})
         record.config = record.config.model_copy(update={"data": data.settings, "seed": data.seed, "trainer": lengths})
@@ -212,8 +221,14 @@ class GroupReID(LightningModule):
     def validation_step(self, batch: CropBatch, batch_idx: int = 0) -> None:
         self._evaluation.add(batch)
 
+    def on_validation_batch_end(self, outputs: Any, batch: CropBatch, batch_idx: int, dataloader_idx: int = 0) -> None:
+        """Scores after the last batch, since weight averaging takes its weights back before the epoch's end."""
+        trainer = self.trainer
+        if batch_idx + 1 == (trainer.num_sanity_val_batches if trainer.sanity_checking else trainer.num_val_batches)[0]:
+            self.results = self._evaluation.results(self.matcher, self.shortlist)
+
     def on_validation_epoch_end(self) -> None:
-        self._end_evaluation("val")
+        self._log_results("val")
 
     def on_test_epoch_start(self) -> None:
         self._data.dataset.require_unseen(self.record.seen)
@@ -224,14 +239,14 @@ class GroupReID(LightningModule):
         self._evaluation.add(batch)
 
     def on_test_epoch_end(self) -> None:
-        self._end_evaluation("test")
+        self.results = self._evaluation.results(self.matcher, self.shortlist)
+        self._log_results("test")
 
     def _start_evaluation(self, split: str) -> None:
         self.fit_matcher()
         self.results, self._evaluation = None, Evaluation(self, self._data, split)
 
-    def _end_evaluation(self, split: str) -> None:
-        self.results = self._evaluation.results(self.matcher, self.shortlist)
+    def _log_results(self, split: str) -> None:
         del self._evaluation
         if self.results and not (split == "test" and self.trainer.fast_dev_run):  # type: ignore[attr-defined]
             metrics = {f"{split}/{name}": value for name, value in self.results.metrics.items() if value is not None}

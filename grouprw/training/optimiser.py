@@ -17,7 +17,7 @@ def parameter_groups(encoder: nn.Module, heads: list[nn.Module], settings: Optim
 
     The backbone is the encoder's `backbone`, or the whole encoder if it has none. Only timm's know their layers.
     """
-    backbone = getattr(encoder, "backbone", encoder)
+    backbone = dict(encoder.named_children()).get("backbone", encoder)
     exempt: set[str] = getattr(backbone, "no_weight_decay", set)()
     if hasattr(backbone, "pretrained_cfg"):
         groups = param_groups_layer_decay(backbone, settings.weight_decay, exempt, layer_decay=settings.layer_decay)

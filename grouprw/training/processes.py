@@ -13,7 +13,7 @@ from grouprw.hardware import DTYPES
 from grouprw.progress import say
 
 
-def check_trainer(trainer: Trainer) -> None:
+def check_trainer(trainer: Trainer, testing: bool) -> None:
     """Refuse the arguments under which a result would be wrong."""
     strategy = trainer.strategy
     if isinstance(strategy, DeepSpeedStrategy) or not isinstance(strategy, SingleDeviceStrategy | DDPStrategy):
@@ -27,7 +27,7 @@ def check_trainer(trainer: Trainer) -> None:
             f" only in 32 bits. Use {', '.join(DTYPES)}"
         )
     whole = isinstance(trainer.limit_test_batches, float) and trainer.limit_test_batches == 1
-    if not whole and not trainer.fast_dev_run:  # type: ignore[attr-defined]
+    if testing and not whole and not trainer.fast_dev_run:  # type: ignore[attr-defined]
         raise InputError(
             "trainer.limit_test_batches would leave views out of the gallery, which makes every figure too high. To"
             " try the code quickly, use trainer.fast_dev_run"

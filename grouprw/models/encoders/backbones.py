@@ -1,6 +1,7 @@
 """Building a timm backbone from its name, the model hub or a folder."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -49,20 +50,25 @@ def create_backbone(settings: TimmSettings, architecture: str, size: Size, pretr
         fixed = getattr(timm.get_pretrained_cfg(architecture), "fixed_input_size", False)
     except RuntimeError as error:
         raise InputError(f"model.encoder.backbone: {error}") from None
-    options: dict[str, Any] = (
-        (settings.backbone_args or {}) | {"num_classes": 0} | ({"img_size": size} if fixed else {})
-    )
-    if not architecture.startswith("densenet"):  # which has no residual path to drop
-        options["drop_path_rate"] = settings.drop_path
+    options: dict[str, Any] = {**(settings.backbone_args or {}), "num_classes": 0}
+    options |= ({"img_size": size} if fixed else {}) | (CLIP if settings.variant == "clip" else {})
+    create = partial(timm.create_model, settings.backbone, pretrained, **options)
     with loading(settings.backbone):
         try:
-            return timm.create_model(
-                settings.backbone, pretrained, **options | (CLIP if settings.variant == "clip" else {})
-            )
+            return _with_drop_path(create, settings.drop_path)
         except (TypeError, AssertionError, RuntimeError) as error:
-            raise InputError(
-                f"model.encoder: timm cannot build {settings.backbone} for crops of {list(size)}: {error}"
-            ) from None
+            cause = f"timm cannot build {settings.backbone} for crops of {list(size)}: {error}"
+            raise InputError(f"model.encoder: {cause}") from None
+
+
+def _with_drop_path(create: Callable[..., Any], rate: float) -> Any:
+    """DenseNet and some others have no residual path to drop, and take no such argument."""
+    try:
+        return create(drop_path_rate=rate)
+    except TypeError as error:
+        if "drop_path_rate" not in str(error):
+            raise
+        return create()
 
 
 def patch_of(backbone: Any) -> int | None:

@@ -35,7 +35,7 @@ class TimmEncoder(nn.Module):
         if self.settings.checkpointing:
             self.backbone.set_grad_checkpointing()
         self._attention = [module for module in self.backbone.modules() if getattr(module, "fused_attn", False)]
-        self._compiled = False
+        self._compiled, self._off_grid = False, self._gives_tokens_off_a_grid()
         self.feature_shape = 1 + self.settings.parts, self.backbone.num_features
         self.depth_token = None
         if self.settings.depth_token:
@@ -79,20 +79,31 @@ class TimmEncoder(nn.Module):
         # Rotary and relative positions have no place for one more token, and a CNN has no tokens.
         token = depth if isinstance(self.backbone, VisionTransformer) else None
         with self._running(token):
-            whole, rows = self._whole_and_rows(self.backbone.forward_features(pixels).float())
+            whole, rows = self._whole_and_rows(pixels)
         parts = torch.cat([whole[:, None], F.adaptive_avg_pool1d(rows.mT, self.settings.parts).mT], 1)
         return parts + depth if depth is not None and token is None else parts
 
-    def _whole_and_rows(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    @torch.no_grad()
+    def _gives_tokens_off_a_grid(self) -> bool:
+        """As XCiT, PiT and LeViT do, whose last map has to be asked for."""
+        if patch_of(self.backbone) or self.backbone.eval().forward_features(torch.zeros(1, 3, *self.size)).ndim == 4:
+            return False
+        if not hasattr(self.backbone, "forward_intermediates"):
+            raise InputError(
+                f"model.encoder.backbone: {self.settings.backbone} gives no map to take stripes from. Wrap it in an"
+                " encoder of your own"
+            )
+        return True
+
+    def _whole_and_rows(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """(N, D) and (N, rows, D) from the backbone's tokens or its map."""
+        if self._off_grid:
+            (features,) = self.backbone.forward_intermediates(pixels, indices=1, intermediates_only=True)
+            return (rows := features.float().mean(3).mT).mean(1), rows
+        features = self.backbone.forward_features(pixels).float()
         if features.ndim == 4:
             rows = features.mean(2) if getattr(self.backbone, "output_fmt", "") == "NHWC" else features.mean(3).mT
             return rows.mean(1), rows
-        if patch_of(self.backbone) is None:
-            raise InputError(
-                f"model.encoder.backbone: {self.settings.backbone} gives tokens that are not a grid of patches, so"
-                " stripes cannot be taken from it. Wrap it in an encoder of your own"
-            )
         (high, wide), first = self.backbone.patch_embed.grid_size, self.backbone.num_prefix_tokens
         rows = features[:, first : first + high * wide].unflatten(1, (high, wide)).mean(2)
         return features[:, 0] if getattr(self.backbone, "cls_token", None) is not None else rows.mean(1), rows
