@@ -35,26 +35,29 @@ class Probe(Callback):
         self.private = max(self.private, psutil.Process().memory_full_info().uss)
 
 
-def _start(name: str, processes: int) -> None:
-    keys = {"data.root": "data", "run_dir": name, "wandb.mode": "offline", "trainer.devices": processes}
-    arguments = [f"--{key}={value}" for key, value in (keys | {"trainer.callbacks": f"{__name__}.Probe"}).items()]
+def _start(name: str, config: str, root: str, processes: int = 1) -> None:
+    keys = {"data.format": "csv", "data.root": root, "run_dir": f"{config}, {name}", "test_untrained": False}
+    keys |= {"wandb.mode": "offline", "trainer.devices": processes, "trainer.callbacks": f"{__name__}.Probe"}
+    command = [sys.executable, "-m", "grouprw", "train", "--config", config, *(f"--{key}={keys[key]}" for key in keys)]
     checkout, started = os.fspath(Path(__file__).parents[1]), time.time()
-    command = [sys.executable, "-m", "grouprw", "train", "--config", "small.yaml", *arguments]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": checkout}, check=True, stdout=subprocess.DEVNULL)
-    firsts, privates = zip(
-        *(json.loads(Path(f"probe{rank}.json").read_text()) for rank in range(processes)), strict=True
-    )
-    print(f"  {name}: {max(firsts) - started:.1f} s to the first step, {max(privates) / 1e9:.2f} GB private a process")
+    probes = [json.loads(Path(f"probe{rank}.json").read_text()) for rank in range(processes)]
+    first, private = (max(column) for column in zip(*probes, strict=True))
+    print(f"  {config}, {name}: {first - started:.1f} s to the first step, {private / 1e9:.2f} GB private a process")
 
 
 def large_dataset(options: Namespace) -> None:
-    """`grouprw train` with small.yaml on 100,000 training views of drawn people, each start as a new process."""
-    views = compose(DrawnPeople(4000), Path("data"), seed=0, test_people=200, train_groups=GROUPS, test_groups=100)
-    print(f"  {len(views):,} views of {sum(map(len, views)):,} people", flush=True)
-    del views
-    for name, processes in (("first start", 1), ("second start", 1), ("two processes", 2)):
-        _start(name, processes)
-    print(f"  the crop cache holds {sum(path.stat().st_size for path in Path('cache/crops').rglob('*')) / 1e9:.1f} GB")
+    """`grouprw train` on 100,000 views of drawn people and on 1,000, each start as a new process."""
+    for root, people, groups in (("small", 400, GROUPS // 100), ("large", 4000, GROUPS)):
+        compose(DrawnPeople(people), Path(root), seed=0, test_people=200, train_groups=groups, test_groups=100)
+    for config in ("demo.yaml", "small.yaml"):
+        _start("1,000 views", config, "small")
+        _start("first start", config, "large")
+        _start("second start", config, "large")
+        _start("two processes", config, "large", 2)
+    print(
+        f"  the crops of both take {sum(path.stat().st_size for path in Path('cache/crops').rglob('*')) / 1e9:.1f} GB"
+    )
 
 
 CASES = [large_dataset]

@@ -50,10 +50,10 @@ def folder_digest(folder: Path) -> str:
     return digest([file_digest(path) for path in sorted(folder.iterdir()) if path.is_file()])
 
 
-def stamp(path: Path) -> list[int] | None:
+def stamp(path: Path | str) -> list[int] | None:
     """Changes when the file does, without reading it. Its last entry is the time of that change, in nanoseconds."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116  (a Path takes longer to make than this call)
     except (OSError, ValueError):
         return None
     return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]

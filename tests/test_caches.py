@@ -7,12 +7,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from support import rows_of, write_rows
 
 from grouprw import GroupDataModule, InputError
 from grouprw.data import checked, crop_cache, pictures
+from grouprw.data import dataset as dataset_module
 from grouprw.data.crops import cut, layout_of
 from grouprw.perception.needs import Needs, prepare
 from grouprw.perception.settings import DepthSettings
@@ -55,6 +57,33 @@ def test_a_second_start_opens_no_picture_and_maps_the_same_crops(root, opened):
     views, crops = start(root)
     assert not opened and not crops[0].flags.writeable and len(pickle.dumps(crops)) < 20_000
     assert_fresh(views, pickle.loads(pickle.dumps(crops)))
+
+
+def test_a_second_start_gives_the_views_of_the_first_without_reading_the_table(root, monkeypatch):
+    def everything():
+        dataset = GroupDataModule(root).dataset
+        return dataset.fingerprint, [
+            (vars(view) | {"key": view.key}) for view in dataset.train + dataset.val + dataset.test
+        ]
+
+    first = everything()
+    monkeypatch.setattr(dataset_module, "read_table", None)
+    assert everything() == first
+
+
+def test_a_large_cache_gives_its_pages_back(root, monkeypatch):
+    def resident():
+        return sum(
+            each.rss for each in psutil.Process().memory_maps() if each.path.startswith(str(Path.cwd() / "cache"))
+        )
+
+    monkeypatch.setattr(crop_cache, "RESIDENT", 0)
+    views, crops = start(root)
+    assert_fresh(views, crops)
+    assert resident() > 500_000
+    crops.release()
+    assert resident() == 0
+    assert_fresh(views, crops)
 
 
 def test_only_what_changed_is_read_again(root, opened):

@@ -73,6 +73,7 @@ class TrainingBatches(Dataset[TrainingBatch]):
         self.groups = [group for group in groups.values() if len(group) > 1]
 
     def __getitem__(self, number: int) -> TrainingBatch:
+        self.crops.release()
         rng = np.random.default_rng([self.seed, 0, number])
         drawn = [(group, view) for group in self._groups(number) for view in self._views(group, rng)]
         people = [person for _, view in drawn for person in view]

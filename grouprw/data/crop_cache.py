@@ -1,5 +1,6 @@
 """Training crops on disk. Every process and loader maps the same files, so memory holds a crop once, if at all."""
 
+import mmap
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,8 @@ from grouprw.storage import atomic, cache_folder, digest, file_digest
 
 SEGMENT = 8192
 """Views in one file, and so the most work that an interrupted start loses."""
+RESIDENT = 2**27
+"""Crops of up to this many bytes in all stay mapped, which saves faulting them in again."""
 
 
 class _Segment(NamedTuple):
@@ -33,22 +36,32 @@ class _Segment(NamedTuple):
     """(N, 5)"""
 
 
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 class CachedCrops:
     """The people of some views, in their order. Indexing gives a crop (H, W, 3) at the size at which it was cut."""
 
     def __init__(self, files: list[Path], places: np.ndarray, layout: np.ndarray) -> None:
         """`places` (N, 4) holds each crop's file, first byte, height and width."""
         self.files, self.places, self.layout = files, places, layout
-        self._maps = {
-            file: np.asarray(np.memmap(files[file], np.uint8, "r")) for file in np.unique(places[:, 0]).tolist()
-        }
+        self._maps = {file: _mapped(files[file]) for file in np.unique(places[:, 0]).tolist()}
+        self._large = sum(map(len, self._maps.values())) > RESIDENT
 
     def __len__(self) -> int:
         return len(self.places)
 
     def __getitem__(self, person: int) -> np.ndarray:
         file, start, height, width = self.places[person].tolist()
-        return self._maps[file][start : start + 3 * height * width].reshape(height, width, 3)
+        return np.ndarray((height, width, 3), np.uint8, self._maps[file], start)
+
+    def release(self) -> None:
+        """Leave the pages that were read to the system's cache. A job's memory limit may count those that it maps."""
+        if self._large and hasattr(mmap, "MADV_DONTNEED"):
+            for pixels in self._maps.values():
+                pixels.madvise(mmap.MADV_DONTNEED)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A spawned process maps the files again, instead of receiving their bytes."""

@@ -1,14 +1,17 @@
 """From a dataset's folder to verified training, validation and test views under one protocol."""
 
+import gc
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from grouprw.class_paths import Trust
-from grouprw.data.checked import verify_changed
+from grouprw.data.checked import check
 from grouprw.data.readers.csg import read_csg
 from grouprw.data.readers.own import read_with
 from grouprw.data.readers.road import read_duke, read_road
@@ -17,7 +20,6 @@ from grouprw.data.settings import DataSettings
 from grouprw.data.synthetic.demo import demo_folder
 from grouprw.data.view import View
 from grouprw.errors import InputError
-from grouprw.storage import digest
 
 MISSING = """no groups.csv in {root}
 It lists one person box a row, with the columns image, group, x1, y1, x2, y2 and paths relative to itself:
@@ -26,9 +28,12 @@ It lists one person box a row, with the columns image, group, x1, y1, x2, y2 and
 `grouprw detect` writes one from a folder per group, and `grouprw compose` from a folder of person crops."""
 
 
+def _table_in(root: Path) -> Path:
+    return root if root.is_file() else root / "groups.csv"
+
+
 def read_csv(root: Path) -> list[View]:
-    path = root if root.is_file() else root / "groups.csv"
-    if not path.is_file():
+    if not (path := _table_in(root)).is_file():
         raise InputError(MISSING.format(root=root))
     return read_table(path)
 
@@ -48,7 +53,6 @@ class Dataset:
     name: str
     protocol: str
     fingerprint: str
-    """Changes with any picture, box or label, and with nothing else."""
     train: list[View]
     val: list[View]
     test: list[View]
@@ -66,14 +70,28 @@ class Dataset:
             )
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A large dataset is millions of objects and no cycle, which the garbage collector would search again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def load_dataset(settings: DataSettings, trust: Trust = None) -> Dataset:
     root = settings.root or (demo_folder() if settings.format == "demo" else None)
     if root is None:
         raise InputError(MISSING.format(root="DIR").replace("no groups.csv in", "give the dataset with --data.root"))
-    views = read_with(settings.reader, root, trust) if settings.reader else READERS[settings.format](root)
-    views = verify_changed(views, root)
-    views.sort(key=lambda view: (view.group, view.content))  # from here on, row order and file names are gone
-    fingerprint = digest([(v.content, v.people, v.group, v.camera, v.split, v.role) for v in views])
+    if settings.reader:
+        views, fingerprint = check(root, partial(read_with, settings.reader, root, trust), None)
+    else:
+        read = READERS[settings.format]
+        views, fingerprint = check(root, partial(read, root), _table_in(root) if read is read_csv else None)
     halves = settings.protocol == "halves" or not any(view.split for view in views)
     views = _halves(views, settings.trial) if halves else _check_split(views)
     train, val, test = ([view for view in views if view.split == split] for split in ("train", "val", "test"))

@@ -1,12 +1,15 @@
 """groups.csv, the project's own format, as people and spreadsheets save it."""
 
 import csv
-import io
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,37 +20,48 @@ from grouprw.spreadsheet import write_csv
 CORNERS, SIZED = ("x1", "y1", "x2", "y2"), ("x", "y", "w", "h")
 KEYWORDS = {"split": ("train", "val", "test"), "role": ("query", "gallery")}
 OF_THE_VIEW = ("camera", "split", "role")
-COLUMNS = ("image", "group", "person", *OF_THE_VIEW, *CORNERS, *SIZED)
+LABELS = ("image", "group", *OF_THE_VIEW, "person")
+COLUMNS = (*LABELS, *CORNERS, *SIZED)
 TITLE_LINES = 20
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
-Row = tuple[str, dict[str, str]]
-"""Where a row stands, and its cells by column."""
+
+class _Table(NamedTuple):
+    """The rows of a file, with each label and each number's text held once, however often it recurs."""
+
+    views: dict[tuple[str, str], tuple[list[str], list[int]]]
+    """By picture and group: the cells of `OF_THE_VIEW`, and the view's places among the rows."""
+    origins: list[str]
+    people: list[str]
+    columns: tuple[str, ...]
+    """`CORNERS` or `SIZED`."""
+    texts: dict[str, int]
+    """Each different cell of those columns, numbered."""
+    cells: list[int]
+    """Four of those numbers for each row."""
 
 
 def read_table(path: Path) -> list[View]:
-    rows = list(_rows(path))
-    if not rows:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            table = _read_rows(path, file)
+    except UnicodeDecodeError:
+        raise InputError(f"{path}, row {_undecodable_row(path)}: not UTF-8 text; save the file as CSV UTF-8") from None
+    except csv.Error as error:
+        raise InputError(f"{path}: {error}; is a quotation mark left open?") from None
+    if not table.origins:
         raise InputError(f"{path} has a header but no rows")
-    views: dict[tuple[str, str], tuple[Row, list[Member]]] = {}
-    folder = os.fspath(path.parent)
-    located = cache(lambda image: os.path.normpath(os.path.join(folder, image.replace("\\", "/"))))  # noqa: PTH118
-    for (origin, cells), box in zip(rows, _boxes(path, rows).tolist(), strict=True):
-        (first_origin, first), members = views.setdefault(
-            (located(cells["image"]), cells["group"]), ((origin, cells), [])
-        )
-        for column in OF_THE_VIEW:
-            if cells.get(column) != first.get(column):
-                raise InputError(
-                    f"{origin}: {column} is {cells[column]!r}, but {first[column]!r} for the same image and group"
-                    f" in {first_origin}"
-                )
-        members.append(Member(tuple(box), cells.get("person", ""), origin))
+    members = list(map(Member, zip(*_boxes(path, table).T.tolist(), strict=True), table.people, table.origins))
     return [
-        View(Path(image), tuple(members), group, cells.get("camera", ""), cells["split"], cells["role"])
-        for (image, group), ((_, cells), members) in views.items()
+        View(Path(image), tuple([members[place] for place in places]), group, camera, split, role)
+        for (image, group), ((camera, split, role), places) in table.views.items()
     ]
+
+
+def _undecodable_row(path: Path) -> int:
+    text = path.read_text("utf-8", "surrogateescape")
+    return next(row for row, line in enumerate(text.split("\n"), 1) if re.search("[\udc80-\udcff]", line))
 
 
 def write_table(path: Path, views: Sequence[View]) -> None:
@@ -60,12 +74,16 @@ def write_table(path: Path, views: Sequence[View]) -> None:
     write_csv(path, ["image", "group", *OF_THE_VIEW, "person", *CORNERS], rows)
 
 
+def _name(cell: str) -> str:
+    return "".join(cell.lower().split())
+
+
 def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     """The header's line, separator and column names. Lines above it are a title."""
-    for number, line in enumerate(lines[:TITLE_LINES]):
+    for number, line in enumerate(lines):
         for separator in ",;\t":
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            names = ["".join(cell.lower().split()) for cell in cells]
+            names = list(map(_name, cells))
             if "image" not in names or "group" not in names:
                 continue
             where = f"{path}, row {number + 1}"
@@ -77,64 +95,76 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     raise InputError(f"{path}: no header with the columns image and group, separated by commas, semicolons or tabs")
 
 
-def _rows(path: Path) -> Iterator[Row]:
-    try:
-        lines = io.StringIO(path.read_text("utf-8-sig")).readlines()
-        start, separator, names = _header(path, lines)
-        reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
-        records = [(start + 1 + reader.line_num, [cell.strip() for cell in record]) for record in reader]
-    except UnicodeDecodeError as error:
-        row = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, row {row}: not UTF-8 text; save the file as CSV UTF-8") from None
-    except csv.Error as error:
-        raise InputError(f"{path}: {error}; is a quotation mark left open?") from None
-    for number, record in records:
-        if not any(record) or ["".join(cell.lower().split()) for cell in record] == names:
+def _read_rows(path: Path, file: Iterator[str]) -> _Table:
+    first = list(islice(file, TITLE_LINES))
+    start, separator, names = _header(path, first)
+    reader = csv.reader(chain(first[start + 1 :], file), delimiter=separator, skipinitialspace=True)
+    table = _Table({}, [], [], CORNERS if set(CORNERS) <= set(names) else SIZED, {}, [])
+    # A column that the file lacks is read from the empty cell that each row is given at its end.
+    wanted = itemgetter(*(names.index(name) if name in names else -1 for name in (*LABELS, *table.columns)))
+    known = itemgetter(*(place for place, name in enumerate(names) if name in COLUMNS))
+    folder, texts = os.fspath(path.parent), table.texts
+    located = cache(lambda image: os.path.normpath(os.path.join(folder, image.replace("\\", "/"))))  # noqa: PTH118
+    for record in reader:
+        origin, cells = f"{path}, row {start + 1 + reader.line_num}", list(map(str.strip, record))
+        if not any(cells) or (_name(cells[0]) == names[0] and list(map(_name, cells)) == names):
             continue
-        origin = f"{path}, row {number}"
-        if any(record[len(names) :]):
-            raise InputError(
-                f"{origin}: {len(record)} cells under {len(names)} columns; quote cells with {separator!r}"
-            )
-        if any("\n" in cell for name, cell in zip(names, record, strict=False) if name in COLUMNS):
+        if any(cells[len(names) :]):
+            raise InputError(f"{origin}: {len(cells)} cells under {len(names)} columns; quote cells with {separator!r}")
+        cells += [""] * max(len(names) + 1 - len(cells), 1)
+        if "\n" in "".join(known(cells)):
             raise InputError(f"{origin}: a cell runs over several lines; is a quotation mark left open?")
-        cells = dict(zip(names, record + [""] * len(names), strict=False))
-        for column in ("image", "group"):
-            if not cells[column]:
-                raise InputError(f"{origin}: {column} is empty")
-        for column, allowed in KEYWORDS.items():
-            cells[column] = cells.get(column, "").lower()
-            if cells[column] not in ("", *allowed):
-                raise InputError(f"{origin}: {column} is {cells[column]!r}, not {' or '.join(allowed)}")
-        yield origin, cells
+        image, group, camera, split, role, person, *numbers = wanted(cells)
+        if not image or not group:
+            raise InputError(f"{origin}: {'group' if image else 'image'} is empty")
+        labels, key = [camera, split.lower(), role.lower()], (located(image), group)
+        if (view := table.views.get(key)) is None or view[0] != labels:
+            _check_labels(origin, labels, view and (view[0], table.origins[view[1][0]]))
+            view = table.views[key] = list(map(sys.intern, labels)), []
+        view[1].append(len(table.origins))
+        table.origins.append(origin)
+        table.people.append(sys.intern(person))
+        table.cells.extend([texts.setdefault(text, len(texts)) for text in numbers])
+    return table
 
 
-def _numbers(rows: list[Row], columns: Sequence[str]) -> np.ndarray:
+def _check_labels(origin: str, labels: list[str], earlier: tuple[list[str], str] | None) -> None:
+    """`earlier` holds the labels that the view's first row gave it, and where that row is."""
+    for place, (column, label) in enumerate(zip(OF_THE_VIEW, labels, strict=True)):
+        if column in KEYWORDS and label not in ("", *KEYWORDS[column]):
+            raise InputError(f"{origin}: {column} is {label!r}, not {' or '.join(KEYWORDS[column])}")
+        if earlier and label != earlier[0][place]:
+            before = f"{earlier[0][place]!r} for the same image and group in {earlier[1]}"
+            raise InputError(f"{origin}: {column} is {label!r}, but {before}")
+
+
+def _numbers(table: _Table) -> np.ndarray:
     """(N, 4). A mark before exactly three digits is decimal only where other cells of the file settle it."""
-    cells = [(origin, column, row[column]) for origin, row in rows for column in columns]
-    decimal_marks = {mark for *_, text in cells for mark in ".," if mark in text and not THOUSANDS.fullmatch(text)}
-    for origin, column, text in cells:
+    decimal_marks = {mark for text in table.texts for mark in ".," if mark in text and not THOUSANDS.fullmatch(text)}
+
+    def refusal(text: str, cause: str) -> InputError:
+        row, column = divmod(table.cells.index(table.texts[text]), 4)
+        return InputError(f"{table.origins[row]}: {table.columns[column]} is {text!r}, {cause}")
+
+    for text in table.texts:
         if not NUMBER.fullmatch(text):
-            raise InputError(f"{origin}: {column} is {text!r}, not a number")
+            raise refusal(text, "not a number")
         if THOUSANDS.fullmatch(text) and text[-4] not in (decimal_marks or "."):
-            raise InputError(
-                f"{origin}: {column} is {text!r}, where {text[-4]!r} could mark thousands or decimals;"
-                " save the numbers without a thousands separator"
-            )
-    return np.array([float(text.replace(",", ".")) for *_, text in cells]).reshape(-1, 4)
+            advice = "save the numbers without a thousands separator"
+            raise refusal(text, f"where {text[-4]!r} could mark thousands or decimals; {advice}")
+    return np.array([float(text.replace(",", ".")) for text in table.texts])[table.cells].reshape(-1, 4)
 
 
-def _boxes(path: Path, rows: list[Row]) -> np.ndarray:
+def _boxes(path: Path, table: _Table) -> np.ndarray:
     """(N, 4) corners."""
-    corners = set(CORNERS) <= rows[0][1].keys()
-    boxes = _numbers(rows, CORNERS if corners else SIZED)
+    corners, boxes = table.columns == CORNERS, _numbers(table)
     if boxes.max() <= 1.5 and boxes[:, 2:].max() > 0:
         raise InputError(f"{path}: every coordinate is about 1 or less, so the boxes look normalised; give pixels")
     beyond = (boxes[:, 2:] > boxes[:, :2]).all(1)
     if corners and (reversed_ := (boxes[:, 2:] < boxes[:, :2]).any(1)).any():
         raise InputError(
-            f"{rows[reversed_.argmax()][0]}: x2 or y2 is less than x1 or y1. If the boxes are x y w h, name the"
-            " columns so"
+            f"{table.origins[reversed_.argmax()]}: x2 or y2 is less than x1 or y1. If the boxes are x y w h, name"
+            " the columns so"
         )
     if corners:
         return boxes
