@@ -62,7 +62,9 @@ def test_a_hub_name_works_too(name, exported, trained, dataset, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     cli("test", "--ckpt", name, "--data.root", dataset, "--run_dir", "run", *QUIET)
     assert scores_in("run") == scores_in(trained)
-    assert "someone/other cannot be loaded" in refusal("test", "--ckpt", "someone/other")
+    assert "someone/other is not a file or a folder here, and the model hub" in refusal(
+        "test", "--ckpt", "someone/other"
+    )
     assert "no checkpoint file run/gone" in refusal("test", "--ckpt", "run/gone")
 
 
@@ -78,6 +80,11 @@ def test_an_onnx_model_that_differs_is_not_written(trained, monkeypatch):
     monkeypatch.setattr(onnx._Features, "forward", lambda self, crops, depth: depth[:, None, None].expand(-1, 3, 64))
     assert "differ from torch's" in refusal("export", trained / "last.ckpt", "--out", "out", "--onnx")
     assert not list(Path().iterdir())
+
+
+def test_an_onnx_model_that_takes_only_one_number_of_crops_is_not_written(trained, monkeypatch):
+    monkeypatch.setattr(onnx._Features, "forward", lambda self, crops, depth: depth.view(len(crops), 1, 1))
+    assert "fails on a batch of 1" in refusal("export", trained / "last.ckpt", "--out", "out", "--onnx")
 
 
 def test_a_model_made_of_local_files_is_exported_whole_and_without_their_paths(dataset, tiny_dpt, trained):

@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch import Callback
 from support import QUIET, TINY, cli, logged, metrics, record, refusal, scores_in, stock_trainer, weights
 
-from grouprw import Calibrate, GroupDataModule, GroupReID
+from grouprw import Calibrate, GroupDataModule, GroupReID, InputError
 from grouprw.config.layers import resolve
 from grouprw.runs import trainer as trainer_module
 from grouprw.training.checkpoint import read_checkpoint
@@ -154,6 +154,13 @@ def test_averaged_weights_are_what_is_validated_saved_and_tested(train):
     assert trainer.test(model, data)[0]["test/mAP"] == pytest.approx(metrics("run")["mAP"])
 
 
+def test_what_needs_validation_is_refused_without_it(dataset, trained):
+    keys = "--data.root", dataset, "--data.val_share", 0, "--trainer.callbacks", STOPPING
+    assert "needs validation groups" in refusal("train", *TINY, *keys)
+    with pytest.raises(InputError, match="needs validation groups"):
+        stock_trainer().validate(GroupReID.load_from_checkpoint(trained / "last.ckpt"), GroupDataModule(dataset))
+
+
 def test_a_trial_run_writes_nothing(train, capsys):
     train("--trainer.fast_dev_run", "true", spied=True)
     assert len(Spy.steps) == 1 and not list(Path().iterdir()) and "Rank-1" not in capsys.readouterr().out
@@ -205,6 +212,7 @@ def test_a_list_of_gpus_reaches_the_trainer(monkeypatch):
         ("callbacks", "Nonesuch", "not a class path"),
         ("callbacks", "torch.nn.ReLU", "trainer.callbacks is"),
         ("callbacks", "EarlyStopping", "'monitor'"),
+        ("callbacks", STOPPING.replace("val/", "test/"), "choose weights on the test split"),
         ("callbacks", "{class_path: EarlyStopping, monitor: val/mAP}", "belongs under init_args"),
     ],
 )

@@ -101,6 +101,7 @@ def train(config: Config, trust: frozenset[str], again: bool = True) -> RunFolde
         callbacks.append(Checkpoints(run.folder, run.requeue))
     trainer = run.trainer(callbacks, steps)
     run.data.require_batch_for(trainer.world_size)
+    _check_monitors(run)
 
     with run.running(trainer):
         if config.test_untrained and not last and not run.dry:
@@ -112,6 +113,17 @@ def train(config: Config, trust: frozenset[str], again: bool = True) -> RunFolde
         run.report.trained = last.record if last and resume.finished else model.record
         trainer.test(model, run.data, verbose=False)
     return run.folder
+
+
+def _check_monitors(run: Run) -> None:
+    """A callback that waits for a metric which never comes would silently do nothing."""
+    for callback in run.others.get("callbacks", []):
+        monitored = str(getattr(callback, "monitor", ""))
+        what = f"trainer.callbacks: {type(callback).__name__}, which monitors {monitored},"
+        if monitored.startswith("test/"):
+            raise InputError(f"{what} would choose weights on the test split. Monitor val/mAP instead")
+        if monitored.startswith("val/"):
+            run.data.require_validation(what)
 
 
 def _test_untrained(run: Run, trainer: Trainer, model: LightningModule) -> None:

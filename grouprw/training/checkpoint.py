@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 
 from grouprw.config.layers import resolve
 from grouprw.config.schema import Config, RandomWalkConfig
-from grouprw.errors import InputError, loading
+from grouprw.errors import InputError
 from grouprw.evaluation.calibration import Calibration
 from grouprw.storage import atomic, digest, file_digest
 
@@ -124,9 +124,14 @@ def _on_the_hub(name: str) -> bool:
 
 def _download(name: str) -> Path:
     repository, _, revision = name.removeprefix("hf-hub:").partition("@")
-    with loading(name):
+    try:
         wanted = [WEIGHTS, CONFIG, CALIBRATION, f"{DEPTH}/*"]
         return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(
+            f"{name} is not a file or a folder here, and the model hub does not give it: {cause}"
+        ) from None
 
 
 def _read_export(folder: Path, name: str) -> Checkpoint:

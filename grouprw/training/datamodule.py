@@ -81,9 +81,18 @@ class GroupDataModule(LightningDataModule):
         if (views := groups * self.settings.views_per_group) < processes:
             raise InputError(f"a batch of {views} views cannot be shared by {processes} processes")
 
+    def require_validation(self, what: str) -> None:
+        if not Task(self.dataset.val).answerable:
+            raise InputError(
+                f"{what} needs validation groups, and none can be scored. Raise data.val_share until it holds out two"
+                " groups or more, or give the dataset a val split"
+            )
+
     def setup(self, stage: str) -> None:
         """Every process calls this together, and they share the work."""
         cv2.setNumThreads(0)  # pictures are spread over threads and loader processes already
+        if stage == "validate":
+            self.require_validation("Trainer.validate")
         if stage == "fit":
             self.training_batches()
         self.task("val" if stage in ("fit", "validate") else "test")

@@ -48,7 +48,8 @@ def export_encoder(model: GroupReID, folder: Path) -> float:
         raise InputError(
             f'--onnx needs {error.name}: install grouprw with its extra, as in pip install ".[onnx]"'
         ) from None
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for talkative in ("torch.onnx", "onnxscript"):
+        logging.getLogger(talkative).setLevel(logging.ERROR)
     name, path, people = type(model.encoder).__name__, folder / "encoder.onnx", {0: torch.export.Dim("N")}
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -71,7 +72,12 @@ def export_encoder(model: GroupReID, folder: Path) -> float:
     for crops, inverse_depth in (_inputs(model, 1), _inputs(model, 5)):
         layout, ones = inverse_depth[:, None].expand(-1, 5), torch.ones(len(crops), dtype=torch.long)
         given = dict(zip(INPUTS, (crops.numpy(), inverse_depth.numpy()), strict=True))
-        (found,) = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})
+        try:
+            (found,) = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})
+        except Exception as error:  # ONNX Runtime's errors have no narrower class in common
+            raise InputError(
+                f"as ONNX, {name} fails on a batch of {len(crops)}, so nothing is written: {error}"
+            ) from None
         difference = (torch.from_numpy(found) - model(CropBatch(crops, layout, ones, ones))).abs()
         worst = max(worst, float(difference.nan_to_num(nan=torch.inf).max()))
     if worst > TOLERANCE:
