@@ -10,7 +10,7 @@ from grouprw import MultiGrainMatcher
 from grouprw.models.descriptions import Descriptions
 from grouprw.models.encoders import histograms
 from grouprw.models.matchers.comparison import compare
-from grouprw.models.matchers.multigrain import importance, orders
+from grouprw.models.matchers.multigrain import importance, matcher, orders
 from grouprw.models.matchers.multigrain.geometry import reference_direction
 
 VARIANTS = [
@@ -100,10 +100,11 @@ def test_scores_ignore_member_order_and_view_order():
     torch.testing.assert_close(all_scores(MultiGrainMatcher(), *moved).flip(0, 1), scores, atol=1e-4, rtol=1e-4)
 
 
-def test_distances_need_no_table(monkeypatch):
+def test_distances_and_cosines_need_no_tables(monkeypatch):
     queries, gallery = random_views([3, 2, 4]), random_views([4, 2, 3, 3], 1)
     scores = all_scores(MultiGrainMatcher(), queries, gallery)
     monkeypatch.setattr(importance, "TABULATED", 0)
+    monkeypatch.setattr(matcher, "KEPT_COSINES", 0)
     torch.testing.assert_close(all_scores(MultiGrainMatcher(), queries, gallery), scores)
 
 

@@ -1,14 +1,15 @@
-"""Commands that take a config, and any of its keys as options."""
+"""Commands that take a config, and any of its keys as options. The schema is imported only once it is needed."""
 
 import argparse
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from grouprw.config.files import Layer, read_layer, typed_value
-from grouprw.config.layers import named_in
-from grouprw.config.schema import METHODS, flatten, keys_of
+from grouprw.config.files import Layer, flatten, read_layer, typed_value
 from grouprw.errors import InputError
+
+if TYPE_CHECKING:
+    from grouprw.config.schema import Config
 
 Command = Callable[[argparse.Namespace], None]
 
@@ -38,9 +39,11 @@ def add_trust(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trust", action="append", default=[], metavar="MODULE", help=text)
 
 
-def trust_of(options: argparse.Namespace, layers: list[Layer]) -> frozenset[str]:
+def trust_of(options: argparse.Namespace) -> frozenset[str]:
     """The modules that the user has named, with --trust or in a class path."""
-    return frozenset(options.trust) | named_in(layers)
+    from grouprw.config.layers import named_in
+
+    return frozenset(options.trust) | named_in(layers_of(options))
 
 
 def layers_of(options: argparse.Namespace) -> list[Layer]:
@@ -54,8 +57,16 @@ def layers_of(options: argparse.Namespace) -> list[Layer]:
     return [*map(read_layer, options.config), ("command line", flatten(overrides))]
 
 
+def config_of(options: argparse.Namespace) -> "Config":
+    from grouprw.config.layers import resolve
+
+    return resolve(layers_of(options))
+
+
 def keys(_: argparse.Namespace) -> None:
     """List every config key with its default, as Markdown."""
+    from grouprw.config.schema import METHODS, keys_of
+
     described = {method: list(keys_of(config())) for method, config in METHODS.items()}
     sections = {"Every run": [key for key in described["randomwalk"] if not key[0].startswith("model.")]}
     sections |= {

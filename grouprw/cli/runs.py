@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from grouprw.cli.configured import add_command, add_configured, add_trust, keys, layers_of, trust_of
-from grouprw.config.layers import resolve
+from grouprw.cli.configured import add_command, add_configured, add_trust, config_of, keys, layers_of, trust_of
 from grouprw.errors import InputError
 from grouprw.runs.ablations import ABLATIONS
 
@@ -38,10 +37,10 @@ def train(options: argparse.Namespace) -> None:
     """Train a model and score the test split. The same command resumes a run that was stopped."""
     if not options.config:
         raise InputError("give a config, such as --config demo.yaml")
-    config = resolve(layers := layers_of(options))
+    config = config_of(options)
     from grouprw.runs import run
 
-    run.train(config, trust_of(options, layers))
+    run.train(config, trust_of(options))
 
 
 def test(options: argparse.Namespace) -> None:
@@ -49,7 +48,7 @@ def test(options: argparse.Namespace) -> None:
     layers = layers_of(options)
     from grouprw.runs import run, series
 
-    run.test(*series.configure(layers, options.ckpt), trust_of(options, layers))
+    run.test(*series.configure(layers, options.ckpt), trust_of(options))
 
 
 def halves(options: argparse.Namespace) -> None:
@@ -57,7 +56,7 @@ def halves(options: argparse.Namespace) -> None:
     layers = layers_of(options)
     from grouprw.runs import series
 
-    _print_series(series.halves(layers, options.trials, trust_of(options, layers)))
+    _print_series(series.halves(layers, options.trials, trust_of(options)))
 
 
 def ablate(options: argparse.Namespace) -> None:
@@ -65,7 +64,7 @@ def ablate(options: argparse.Namespace) -> None:
     layers = layers_of(options)
     from grouprw.runs import series
 
-    _print_series(series.ablate(layers, options.table, trust_of(options, layers), options.ckpt))
+    _print_series(series.ablate(layers, options.table, trust_of(options), options.ckpt))
 
 
 def _print_series(folders: list[Path]) -> None:
@@ -80,7 +79,7 @@ def _print_series(folders: list[Path]) -> None:
 
 def check(options: argparse.Namespace) -> None:
     """Validate a dataset and print its counts."""
-    config = resolve(layers_of(options))
+    config = config_of(options)
     from grouprw.runs.preflight import report_on
 
     report_on(config.data)
@@ -88,7 +87,7 @@ def check(options: argparse.Namespace) -> None:
 
 def prepare(options: argparse.Namespace) -> None:
     """Download a config's pretrained models and fill its caches, for nodes with no internet."""
-    config = resolve(layers_of(options))
+    config = config_of(options)
     from grouprw.runs.preflight import fill_caches
 
     fill_caches(config)

@@ -2,17 +2,20 @@
 
 import ast
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from grouprw.config.schema import flatten
 from grouprw.errors import InputError
 
 PACKAGE = Path(__file__).parents[1]
 SHIPPED = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
 """Inside an installed package, or beside it in a checkout."""
+
+ARGUMENTS = ("init_args", "backbone_args")
+"""Sections that the schema knows nothing about, since a constructor takes them."""
 
 Layer = tuple[str, dict[str, Any]]
 """Where some keys come from, and their values by dotted name."""
@@ -23,6 +26,15 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Values by dotted key. An argument of a constructor stays whole."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        section = isinstance(value, dict) and not prefix.removesuffix(".").endswith(ARGUMENTS)
+        flat |= flatten(value, f"{prefix}{key}.") if section else {f"{prefix}{key}": value}
+    return flat
 
 
 def read_layer(name: str) -> Layer:

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from grouprw.class_paths import class_paths_in
-from grouprw.config.files import Layer, Word
-from grouprw.config.schema import ARGUMENTS, METHODS, Config, keys_of
+from grouprw.config.files import ARGUMENTS, Layer, Word
+from grouprw.config.schema import METHODS, Config, keys_of
 from grouprw.errors import InputError
 from grouprw.models.settings import DEFAULTS, Default
 

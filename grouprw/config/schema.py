@@ -1,17 +1,15 @@
 """Every key of a config."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
+from grouprw.config.files import flatten
 from grouprw.data.settings import DataSettings
 from grouprw.models.settings import DefaultMatcher, ModelSettings, MultiGrainModel
 from grouprw.settings import Settings
-
-ARGUMENTS = ("init_args", "backbone_args")
-"""Sections that the schema knows nothing about, since a constructor takes them."""
 
 
 class TrainerSettings(Settings):
@@ -89,15 +87,6 @@ class MultiGrainConfig(Config):
 
 
 METHODS: dict[str, type[Config]] = {"randomwalk": RandomWalkConfig, "multigrain": MultiGrainConfig}
-
-
-def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """Values by dotted key. An argument of a constructor stays whole."""
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        section = isinstance(value, dict) and not prefix.removesuffix(".").endswith(ARGUMENTS)
-        flat |= flatten(value, f"{prefix}{key}.") if section else {f"{prefix}{key}": value}
-    return flat
 
 
 def keys_of(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any, str]]:

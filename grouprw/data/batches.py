@@ -102,7 +102,7 @@ class TrainingBatches(Dataset[TrainingBatch]):
     def _views(self, group: int, rng: np.random.Generator) -> list[list[_Person]]:
         """K views, repeating one only when all have been used."""
         views = np.resize(rng.permutation(self.groups[group]), self.settings.views_per_group)
-        people = ([self._person(place) for place in range(*self.starts[view : view + 2])] for view in views)
+        people = ([self._person(place) for place in range(*self.starts[view : view + 2].tolist())] for view in views)
         return [self._change_members(view, rng) for view in people]
 
     def _change_members(self, view: list[_Person], rng: np.random.Generator) -> list[_Person]:

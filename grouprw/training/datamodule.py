@@ -12,9 +12,9 @@ import torch
 from lightning.pytorch import LightningDataModule
 
 from grouprw.class_paths import Trust, trusting
-from grouprw.config.files import read_layer
+from grouprw.config.files import flatten, read_layer
 from grouprw.config.layers import resolve
-from grouprw.config.schema import Config, flatten
+from grouprw.config.schema import Config
 from grouprw.data.batches import TrainingBatches, batches_per_epoch, identities
 from grouprw.data.dataset import Dataset, load_dataset, repeated_groups
 from grouprw.errors import InputError

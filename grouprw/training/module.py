@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
 from grouprw.class_paths import Trust, trusting
-from grouprw.config.files import read_layer
+from grouprw.config.files import flatten, read_layer
 from grouprw.config.layers import named_in, resolve
-from grouprw.config.schema import Config, TrainerSettings, flatten
+from grouprw.config.schema import Config, TrainerSettings
 from grouprw.data.batches import TrainingBatch
 from grouprw.data.crops import CropBatch
 from grouprw.errors import InputError

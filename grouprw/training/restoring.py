@@ -5,7 +5,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from grouprw.config.schema import RandomWalkConfig, flatten
+from grouprw.config.files import flatten
+from grouprw.config.schema import RandomWalkConfig
 from grouprw.errors import InputError
 from grouprw.models.settings import Default, DefaultEncoder, ModelSettings
 from grouprw.models.slots import starting_files

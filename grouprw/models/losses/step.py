@@ -58,7 +58,7 @@ class Step:
         if not getattr(self.matcher, "differentiable", True):
             return SCALE * screen(self.similarity, described, described)
         first, second = torch.triu_indices(views, views, 1, device=members.device)
-        query, gallery = (SelectedViews(described, side, members[side]) for side in (first, second))
+        query, gallery = (SelectedViews(described, side, members[side], padded=True) for side in (first, second))
         similarity = self.similarity[query.people[:, :, None], gallery.people[:, None]]
         query.known[gallery, measure_of(self.matcher)] = similarity
         scores = self.features.new_zeros(views, views)

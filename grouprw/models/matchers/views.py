@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import cached_property
 
-import torch
 from torch import Tensor, nn
 
 from grouprw.errors import InputError
@@ -33,14 +32,15 @@ class SelectedViews(Views):
     A person is in many pairs, so their features are copied out only for a matcher that asks for them.
     """
 
-    def __init__(self, source: Descriptions, positions: Tensor, people: Tensor) -> None:
-        self.source, self.positions, self.people = source, positions, people
+    def __init__(self, source: Descriptions, positions: Tensor, people: Tensor, padded: bool = False) -> None:
+        self.source, self.positions, self.people, self.padded = source, positions, people, padded
         self.known: dict[tuple[Views, Measure], Tensor] = {}
         """Similarities to the other side that were cut from a table of all people."""
 
     @cached_property
     def features(self) -> Tensor:  # type: ignore[override]
-        return self.source.features[self.people].mul_(self.mask[..., None, None])
+        features = _rows(self.source.features, self.people)
+        return features * self.mask[..., None, None] if self.padded else features
 
     @cached_property
     def layout(self) -> Tensor:  # type: ignore[override]
@@ -49,6 +49,11 @@ class SelectedViews(Views):
     @cached_property
     def mask(self) -> Tensor:  # type: ignore[override]
         return self.people >= 0
+
+
+def _rows(table: Tensor, people: Tensor) -> Tensor:
+    """`table[people]`, several times as fast. Padding gets the first row."""
+    return table.index_select(0, people.flatten().clamp(min=0)).unflatten(0, people.shape)
 
 
 def cosines(query: Tensor, gallery: Tensor) -> Tensor:
@@ -73,10 +78,10 @@ def each_person(views: Views, layer: Callable[[Tensor], Tensor]) -> Tensor:
     if not isinstance(views, SelectedViews):
         return layer(views.features)
     features, people = views.source.features, views.people
-    if torch.is_grad_enabled() or len(features) <= people.numel():  # a training step must not wait for `unique`
-        return layer(features)[people]
+    if views.padded:  # a training step must not wait for `unique`
+        return _rows(layer(features), people)
     distinct, places = people.unique(return_inverse=True)
-    return layer(features[distinct])[places]
+    return _rows(layer(features.index_select(0, distinct)), places)
 
 
 def pair_scores(matcher: nn.Module, query: Views, gallery: Views) -> Tensor:

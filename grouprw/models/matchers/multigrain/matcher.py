@@ -22,6 +22,8 @@ from grouprw.progress import progress
 
 CONVERGED = 1e-3
 """The iteration ends once no importance moves by more."""
+KEPT_COSINES = 2**27
+"""Up to this many cosines of people are kept from fitting the kernel to learning the importance."""
 
 
 class MultiGrainMatcher(nn.Module):
@@ -34,6 +36,8 @@ class MultiGrainMatcher(nn.Module):
         self.settings = MultiGrainSettings(shortlist=shortlist, **settings)
         self.shortlist, self.whole_view = shortlist, self.settings.granularity == "global"
         self.sides: list[Side] = []
+        self.mean, self.deviation = 0.0, 1.0
+        """Of all cosines, which scale the kernel."""
 
     def pair_cost(self, n: int, m: int) -> int:
         return (n * m) ** 2 + (triangles_matched(n, m) + 4) * m**3 + 4 * n**3 + 18 * (n * n + m * m)
@@ -55,10 +59,20 @@ class MultiGrainMatcher(nn.Module):
         fitted.sides = [Side(queries), Side(gallery)]
         mine = queries.sizes.new_tensor(my_share(range(len(queries))))
         blocks = list(queries.blocks(mine, gallery)) if len(mine) else []
+        comparison = Comparison(fitted, queries, gallery, self.settings.shortlist)
         learning = self.settings.importance and not self.whole_view
-        cheap = fitted._fit_kernel(queries, gallery, blocks, screening=learning)
+        count = len(queries.features) * len(gallery.features)
+        sums, cheap, tables = [], [], []
+        for rows in blocks:
+            block = queries.select(rows)
+            table = cosines(block.features, gallery.features)
+            sums.append(torch.stack([table.sum(dtype=torch.float64), table.double().square_().sum()]).cpu())
+            cheap += [screen(table, block, gallery).cpu()] if learning else []
+            tables.append(table if learning and count <= KEPT_COSINES else None)
+        fitted.mean, square = (torch.stack(gather(sums)).sum(0) / count).tolist()
+        fitted.deviation = max(square - fitted.mean**2, 1e-8) ** 0.5
         if learning:
-            fitted._learn_importance(Comparison(fitted, queries, gallery, self.settings.shortlist), blocks, cheap)
+            fitted._learn_importance(comparison, torch.cat(gather(cheap)), blocks, tables)
         return fitted
 
     def _kernel(self, cosine: Tensor) -> Tensor:
@@ -71,27 +85,17 @@ class MultiGrainMatcher(nn.Module):
         graphs = self.sides[0].graphs(query.positions, n), self.sides[1].graphs(gallery.positions, m)
         return match(self._kernel(cosine), *graphs, self.settings)
 
-    def _fit_kernel(
-        self, queries: Descriptions, gallery: Descriptions, blocks: list[Tensor], screening: bool
-    ) -> list[Tensor]:
-        """Take the mean and standard deviation of all cosines. Returns the cheap scores of these blocks, if asked."""
-        sums, cheap = [], []
-        for rows in blocks:
-            block = queries.select(rows)
-            cosine = cosines(block.features, gallery.features)
-            sums.append(torch.stack([cosine.sum(dtype=torch.float64), cosine.double().square_().sum()]).cpu())
-            cheap += [screen(cosine, block, gallery).cpu()] if screening else []
-        self.mean, square = (torch.stack(gather(sums)).sum(0) / len(queries.features) / len(gallery.features)).tolist()
-        self.deviation = max(square - self.mean**2, 1e-8) ** 0.5
-        return cheap
-
-    def _learn_importance(self, comparison: Comparison, blocks: list[Tensor], shares: list[Tensor]) -> None:
+    def _learn_importance(
+        self, comparison: Comparison, cheap: Tensor, blocks: list[Tensor], tables: list[Tensor | None]
+    ) -> None:
+        """`cheap` is (Q, G). `tables` holds the cosines of this process's `blocks`, where they were kept."""
         queries, gallery, device = comparison.queries, comparison.gallery, comparison.queries.features.device
-        cheap = torch.cat(gather(shares)).to(device)
+        cheap = cheap.to(device)
         lists = shortlist(cheap, comparison.length), shortlist(cheap.T, comparison.length).T
         listed, pairs = lists[0] | lists[1], []
         for rows in blocks:
-            table = cosines(queries.select(rows).features, gallery.features)
+            if (table := tables.pop(0)) is None:
+                table = cosines(queries.select(rows).features, gallery.features)
             pairs += [sides for _, *sides in comparison.listed_pairs(rows, listed[rows], table)]
         among = Distances(gallery.features), Distances(queries.features)
         for _ in progress(range(self.settings.iterations - 1), "Importance"):
