@@ -28,6 +28,13 @@ def python_in(page):
     return "\n\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
 
 
+def append(text):
+    """Add to mine.py, which the next command imports afresh."""
+    with Path("mine.py").open("a") as file:
+        file.write(f"\n{text}\n")
+    sys.modules.pop("mine", None)
+
+
 def cli(*arguments):
     main([str(argument) for argument in arguments])
 

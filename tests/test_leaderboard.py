@@ -116,3 +116,11 @@ def test_the_untrained_variants_run_on_learned_features(dataset, trained):
 def test_the_rows_of_an_ablation_are_valid_and_distinct(table):
     base = read_layer("multigrain" if table == "multigrain" else "csg_vit")
     assert len({str(resolve([base, (table, row)])) for row in ABLATIONS[table].values()}) == len(ABLATIONS[table])
+
+
+def test_the_literal_row_is_the_papers_config():
+    row, paper = (
+        resolve([read_layer("csg_vit"), ("", ABLATIONS["paper"]["literal"])]),
+        resolve([read_layer("csg_paper")]),
+    )
+    assert row.model == paper.model and row.data.augment is paper.data.augment is None

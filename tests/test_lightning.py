@@ -55,6 +55,11 @@ def test_a_stock_fit_ends_with_the_weights_of_train_py_and_its_checkpoint_works_
     assert GroupReID.load_from_checkpoint("mine.ckpt").hparams["encoder"]["parts"] == 2
 
 
+def test_a_config_with_init_from_gives_those_weights(trained):
+    Path("mine.yaml").write_text(f"{CONFIG.read_text()}init_from: {trained / 'last.ckpt'}")
+    assert torch.equal(GroupReID.from_config("mine.yaml").matcher.bias, weights(trained)["matcher.bias"])
+
+
 def test_predict_and_forward_give_each_test_views_features(data, trained):
     model = GroupReID.load_from_checkpoint(trained / "last.ckpt")
     batches = stock_trainer().predict(model, datamodule=data)

@@ -44,7 +44,7 @@ def train(options: argparse.Namespace) -> None:
 
 
 def test(options: argparse.Namespace) -> None:
-    """Score a checkpoint, or an untrained method, on a dataset's test split."""
+    """Score a checkpoint, or an untrained matcher, on a dataset's test split."""
     layers = layers_of(options)
     from grouprw.runs import run, series
 

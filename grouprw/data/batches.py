@@ -73,15 +73,16 @@ class TrainingBatches(Dataset[TrainingBatch]):
         self.groups = [group for group in groups.values() if len(group) > 1]
 
     def __getitem__(self, number: int) -> TrainingBatch:
-        self.crops.release()
         rng = np.random.default_rng([self.seed, 0, number])
         drawn = [(group, view) for group in self._groups(number) for view in self._views(group, rng)]
         people = [person for _, view in drawn for person in view]
         sizes = torch.tensor([len(view) for _, view in drawn])
         present = torch.arange(int(sizes.max())) < sizes[:, None]
         mine = list(enumerate(people))[self.share]
+        pixels = np.stack([self._pixels(person, number, slot) for slot, person in mine])
+        self.crops.release()
         return TrainingBatch(
-            crops=torch.from_numpy(np.stack([self._pixels(person, number, slot) for slot, person in mine])),
+            crops=torch.from_numpy(pixels),
             layout=torch.from_numpy(np.stack([person.layout for person in people])),
             people=torch.tensor([person.identity for person in people]),
             members=torch.full(present.shape, -1).masked_scatter(present, torch.arange(len(people))),

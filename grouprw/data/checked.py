@@ -35,11 +35,8 @@ def check(root: Path, read: Callable[[], list[View]], table: Path | None) -> Che
         record = json.loads(path.read_bytes())
     except (OSError, ValueError):
         record = {"labels": None, "pictures": []}
-    if (
-        labels
-        and labels == record["labels"]
-        and all(then and stamp(name) == then for name, then, *_ in record["pictures"])
-    ):
+    same_labels = labels and labels == record["labels"]
+    if same_labels and all(then and stamp(name) == then for name, then, *_ in record["pictures"]):
         return _unpacked(record)
     passed = {name: (then, (content, (width, height))) for name, then, content, width, height in record["pictures"]}
     del record
@@ -81,13 +78,10 @@ def _packed(stamped: list[tuple[View, Any]], whole: bool) -> dict[str, Any]:
 def _unpacked(record: dict[str, Any]) -> Checked:
     boxes = zip(*[iter(record["boxes"])] * 4, strict=True)
     members, views = map(Member, boxes, record["people"], record["origins"]), []
-    for (name, _, content, width, height), (size, key, *labels) in zip(
-        record["pictures"], record["views"], strict=True
-    ):
-        group, camera, split, role = map(sys.intern, labels)
-        view = View(
-            Path(name), tuple(islice(members, size)), group, camera, split, role, None, content, (width, height)
-        )
+    for picture, (size, key, *labels) in zip(record["pictures"], record["views"], strict=True):
+        (name, _, content, width, height), (group, camera, split, role) = picture, map(sys.intern, labels)
+        own = tuple(islice(members, size))
+        view = View(Path(name), own, group, camera, split, role, digest=content, extent=(width, height))
         vars(view)["key"] = key  # a cached property, which takes longer to compute than all of this
         views.append(view)
     return Checked(views, record["fingerprint"])

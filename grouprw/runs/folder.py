@@ -55,19 +55,24 @@ class RunFolder:
             raise InputError(f"{self.path} is in use by a run that is still going") from None
         with lock:
             self.check()
-            stored: dict[str, Any] = (
-                self._read() if self._record.exists() else {"id": uuid.uuid4().hex[:12], "identity": None}
-            )
-            if stored["identity"] != self.identity:
-                if self.metrics.exists() and self.steps and self._differences():
-                    steps = self.earlier_metrics().get("step", self._length(stored["identity"]))
-                    self.metrics.replace(self.path / f"metrics-{int(steps)}-steps.json")
-                write_text(self._record, json.dumps(stored | {"identity": self.identity}, indent=1))
+            self._record_identity()
             plain = self.config.model_dump(mode="json", exclude={"run_dir"})
             write_text(self.path / "config.yaml", yaml.safe_dump(plain, sort_keys=False))
             for partial in self.path.glob(".*.partial"):
                 partial.unlink()
             yield
+
+    def _record_identity(self) -> None:
+        run_id = uuid.uuid4().hex[:12]
+        if self._record.exists():
+            if not self._differences():
+                return
+            run_id, planned = self.run_id, self._length(self._read()["identity"])
+            if self.metrics.exists():
+                self.metrics.replace(
+                    self.path / f"metrics-{int(self.earlier_metrics().get('step', planned))}-steps.json"
+                )
+        write_text(self._record, json.dumps({"id": run_id, "identity": self.identity}, indent=1))
 
     def earlier_metrics(self) -> dict[str, Any]:
         """What metrics.json holds, or nothing if it is absent or damaged."""

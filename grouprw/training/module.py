@@ -87,8 +87,12 @@ class GroupReID(LightningModule):
     @classmethod
     def from_config(cls, config: str | os.PathLike[str] | Config) -> Self:
         """The model of a config file, or of a shipped config such as "small.yaml" or "multigrain.yaml"."""
-        config = config if isinstance(config, Config) else resolve([read_layer(os.fspath(config))])
-        model = cls(**config.model.slots().model_dump())
+        layers = [] if isinstance(config, Config) else [read_layer(os.fspath(config))]
+        config = config if isinstance(config, Config) else resolve(layers)
+        if layers and config.init_from:  # a run opens that checkpoint itself, with the trust that its user gave
+            model = cls.restore(read_checkpoint(config.init_from), config.model.slots(), named_in(layers))
+        else:
+            model = cls(**config.model.slots().model_dump())
         model.record.config = model.record.config.model_copy(update={"name": config.name})
         return model
 
