@@ -209,6 +209,7 @@ def test_a_list_of_gpus_reaches_the_trainer(monkeypatch):
         ("accumulate_grad_batches", "two", "is 'two'"),
         ("accumulate_grad_batches", 0, "at least 1"),
         ("val_check_interval", "often", "often"),
+        ("callbacks", "{class_path: StochasticWeightAveraging, init_args: {swa_lrs: 0.1}}", "would not hold"),
         ("callbacks", "Nonesuch", "not a class path"),
         ("callbacks", "torch.nn.ReLU", "trainer.callbacks is"),
         ("callbacks", "EarlyStopping", "'monitor'"),

@@ -78,6 +78,11 @@ def build_trainer(
     if others.get("barebones"):
         raise InputError("trainer.barebones turns off the logging and the callbacks that write down a run's result")
     own = [*others.get("callbacks", []), *added]
+    if any(isinstance(each, callbacks.StochasticWeightAveraging) for each in own):
+        raise InputError(
+            "trainer.callbacks: StochasticWeightAveraging replaces the weights after the last validation, so the"
+            " calibration would not hold for them. Use WeightAveraging or EMAWeightAveraging"
+        )
     if others.get("enable_progress_bar", True) and not any(isinstance(each, callbacks.ProgressBar) for each in own):
         own.append(StepProgress())
     given = others.get("plugins", [])
