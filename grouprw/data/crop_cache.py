@@ -4,6 +4,7 @@ import mmap
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
@@ -100,11 +101,11 @@ class CropCache:
     def add(self, views: Sequence[View]) -> None:
         """Cut the crops of these views, which have their depth."""
         cuts = iter(progress(cut_all(views, self.size, self.veil), "Cutting crops", len(views)))
-        for start in range(0, len(views), SEGMENT):
+        for _ in range(0, len(views), SEGMENT):
             path, added, shapes = self.folder / f"{uuid.uuid4().hex}.pixels", [], []
             try:
                 with atomic(path) as file:
-                    for _, (position, crops) in zip(views[start : start + SEGMENT], cuts, strict=False):
+                    for position, crops in islice(cuts, SEGMENT):
                         added.append(views[position])
                         shapes += [crop.shape[:2] for crop in crops]
                         file.writelines(crop.data for crop in crops)

@@ -71,9 +71,10 @@ def take_shapes(matcher: nn.Module, weights: dict[str, Tensor]) -> None:
     """What a matcher keeps of the training split can have any size, so its buffers take those of the checkpoint."""
     if not hasattr(matcher, "fit_training_set"):
         return
+    modules = dict(matcher.named_modules())
     for name, tensor in weights.items():
         owner, _, buffer = name.removeprefix("matcher.").rpartition(".")
-        module = dict(matcher.named_modules()).get(owner)
+        module = modules.get(owner)
         if name.startswith("matcher.") and module is not None and buffer not in dict(module.named_parameters()):
             device = getattr(getattr(module, buffer, None), "device", "cpu")
             module.register_buffer(buffer, tensor.to(device, copy=True))

@@ -14,11 +14,11 @@ from timm.layers import LayerNorm
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
+from grouprw.data.crops import Size
 from grouprw.errors import InputError, loading
 from grouprw.models.encoders.settings import TimmSettings
 from grouprw.models.encoders.stems import Patches
 
-Size = tuple[int, int]
 CLIP = {"pre_norm": True, "act_layer": "quick_gelu", "norm_layer": partial(LayerNorm, eps=1e-5)}
 AFTER_FEATURES = ("head", "fc_norm", "attn_pool")
 """Layers that pool what `forward_features` gives, and are never run."""

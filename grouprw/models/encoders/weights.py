@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from timm.models import VisionTransformer
 from torch import Tensor
 
+from grouprw.data.crops import Size
 from grouprw.errors import InputError
-from grouprw.models.encoders.backbones import AFTER_FEATURES, Size, patch_of, resampled
+from grouprw.models.encoders.backbones import AFTER_FEATURES, patch_of, resampled
 from grouprw.models.encoders.settings import TimmSettings
 from grouprw.models.encoders.stems import grid_of
 from grouprw.models.encoders.weight_files import WeightFile
@@ -54,11 +55,11 @@ def load_weights(backbone: Any, file: WeightFile, geometry: Geometry | None) -> 
     used = {name for name in wanted if not name.startswith(AFTER_FEATURES)}
     layers = {name.split(".")[0] for name in used}
     faults = {
-        "lacks": [name for name in wanted if name in used - tensors.keys() and "num_batches_tracked" not in name],
+        "lacks": [name for name in used - tensors.keys() if "num_batches_tracked" not in name],
         "has another shape for": [
             f"{name} ({list(tensors[name].shape)}, not {list(wanted[name].shape)})"
-            for name in wanted
-            if name in used and name in tensors and tensors[name].shape != wanted[name].shape
+            for name in used & tensors.keys()
+            if tensors[name].shape != wanted[name].shape
         ],
         "has layers that the backbone lacks:": [
             name
@@ -105,6 +106,6 @@ def report(
     facts = [f"mean {mean} and deviation {std}"]
     if geometry:
         facts.append(f"{geometry.grid[0]} x {geometry.grid[1]} positions at a stride of {geometry.stride}")
-    depth = {True: file.prefix.count(".") + 1, False: 1}
-    layers = {".".join(name.split(".")[: depth[name.startswith(file.prefix)]]) for name in left_out}
+    inside = file.prefix.count(".") + 1
+    layers = {".".join(name.split(".")[: inside if name.startswith(file.prefix) else 1]) for name in left_out}
     return f"Loaded {file.path}, with {', '.join(facts)}. Left out: {', '.join(sorted(layers)) or 'nothing'}"
