@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.harness import drawn_dataset, grouprw, race, seconds
 from grouprw import Matcher, Photo
-from grouprw.data.pictures import encode_picture
+from grouprw.data.decoding import encode_picture
 from grouprw.data.readers.table import write_table
 from grouprw.data.synthetic.demo import DrawnPeople
 

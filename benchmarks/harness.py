@@ -17,7 +17,8 @@ import torch.nn.functional as F
 
 from grouprw import GroupReID
 from grouprw.cli.main import main
-from grouprw.data.pictures import encode_picture
+from grouprw.data.copies import NUMBERS
+from grouprw.data.decoding import encode_picture
 from grouprw.data.synthetic.compose import compose
 from grouprw.data.synthetic.demo import DrawnPeople
 from grouprw.data.view import Member, View
@@ -106,12 +107,13 @@ def described_task(
     queries: list[int], others: list[int], role: str, parts: int, width: int
 ) -> tuple[Task, Descriptions]:
     """Random views of these sizes, in pairs. With no `role`, queries are in the gallery too, as CSG's are."""
-    generator, views = torch.Generator().manual_seed(0), []
+    generator, rng, views = torch.Generator().manual_seed(0), np.random.default_rng(0), []
     for number, size in enumerate(queries + others):
         asked = number < len(queries)
         group = number % len(queries) if role else number // 2 if asked else number
         members = (Member((0, 0, 1, 1), "", ""),) * size
-        views.append(View(Path(), members, str(group), role=role if asked else "gallery", digest=str(number)))
+        picture = {"digest": str(number), "extent": (1, 1), "sketch": rng.bytes(2 * NUMBERS).hex()}
+        views.append(View(Path(), members, str(group), role=role if asked else "gallery", **picture))
     total = sum(queries + others)
     features = torch.randn(total, parts, width, generator=generator)
     corner = torch.rand(total, 2, generator=generator) / 2

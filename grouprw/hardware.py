@@ -19,7 +19,7 @@ def fastest_precision(device: torch.device) -> str:
     """bf16 where the silicon has it; emulated, it is slower than fp32."""
     if device.type == "cuda":
         return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-    fast = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()  # public only in late releases
+    fast = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
     return "bf16-mixed" if fast else "32-true"
 
 

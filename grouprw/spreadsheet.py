@@ -2,17 +2,23 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
-from grouprw.storage import write_text
-
-
-def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+FORMULA = re.compile(r"'*\s*[=+@-]")
+"""What a spreadsheet would run, after any quotes that are part of the text."""
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+
+
+def as_written(cell: str) -> str:
+    """The text that `inert` was given."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([header, *([_inert(cell) for cell in row] for row in rows)])
-    write_text(path, text.getvalue())
+    csv.writer(text).writerows([header, *(map(inert, row) for row in rows)])
+    return text.getvalue().encode(errors="backslashreplace")

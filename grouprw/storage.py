@@ -4,31 +4,85 @@ import hashlib
 import json
 import os
 import re
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import IO
+
+from grouprw.partial_files import clear_partial_files, partial_for
+
+_clear_once = cache(clear_partial_files)
+
+
+@contextmanager
+def together(paths: Sequence[Path]) -> Iterator[list[IO[bytes]]]:
+    """Open files that take the places of `paths` only once all of them are complete and on disk."""
+    partials = [partial_for(path) for path in paths]
+    try:
+        with ExitStack() as stack:
+            for path in paths:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                _clear_once(path.parent.absolute())
+            files: list[IO[bytes]] = [stack.enter_context(partial.open("wb")) for partial in partials]
+            yield files
+            for file in files:
+                file.flush()
+                os.fsync(file.fileno())
+        for partial, path in zip(partials, paths, strict=True):
+            partial.replace(path)
+    except OSError as error:
+        if error.filename is None or str(error.filename).endswith(".partial"):
+            error.filename = " and ".join(map(str, paths))
+        raise
+    finally:
+        for partial in filter(os.path.exists, partials):
+            partial.unlink()
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of `path` only once it is complete and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    with together([path]) as (file,):
+        yield file
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """An empty folder beside `path`, in which to make what it will hold."""
+    _clear_once(path.parent)
+    (folder := partial_for(path)).mkdir(parents=True)
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        yield folder
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(folder)
+
+
+def write_together(contents: Mapping[Path, bytes | str]) -> None:
+    with together(list(contents)) as files:
+        for file, content in zip(files, contents.values(), strict=True):
+            file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as file:
-        file.write(text.encode(errors="backslashreplace"))
+    write_together({path: text})
+
+
+def read_text(path: Path) -> str:
+    """A user's file, in Unicode or as Windows saves it."""
+    from bs4 import UnicodeDammit  # which `grouprw --help` need not wait for
+
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With ~ expanded, as no shell has done for a path in a file or in a program."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111  (which leaves alone a ~name that is nobody's)
+
+
+def is_text(name: str) -> bool:
+    """A file's name may be bytes that are not UTF-8."""
+    return not re.search("[\ud800-\udfff]", name)
 
 
 def safe_name(text: str) -> str:
@@ -61,4 +115,6 @@ def stamp(path: Path | str) -> list[int] | None:
 
 def cache_folder(kind: str) -> Path:
     """Where results of one kind are kept: never in a dataset's folder, which may be read-only."""
-    return Path(os.environ.get("GROUPRW_CACHE") or Path.home() / ".cache" / "grouprw") / kind
+    folder = user_path(os.environ.get("GROUPRW_CACHE") or "~/.cache/grouprw") / kind
+    _clear_once(folder.absolute(), below=True)
+    return folder

@@ -18,7 +18,7 @@ for _name in [name for name in os.environ if name.startswith("SLURM_") or name =
     del os.environ[_name]
 
 import pytest  # noqa: E402
-from support import TINY, cli, python_in, save_tiny_dpt  # noqa: E402
+from support import TINY, cli, python_in, save_tiny_detector, save_tiny_dpt  # noqa: E402
 
 from grouprw.data.synthetic.compose import compose  # noqa: E402
 from grouprw.data.synthetic.demo import DrawnPeople  # noqa: E402
@@ -60,3 +60,9 @@ def trained(dataset, tmp_path_factory):
 def tiny_dpt(tmp_path_factory):
     """The folder of a real DPT, a few thousand random weights in size."""
     return save_tiny_dpt(tmp_path_factory.mktemp("dpt"))
+
+
+@pytest.fixture(scope="session")
+def tiny_detector(tmp_path_factory):
+    """The folder of a real DETR with random weights, which finds somebody in any picture at a threshold of 0."""
+    return save_tiny_detector(tmp_path_factory.mktemp("detector"))

@@ -2,14 +2,17 @@ import csv
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
 from lightning import Trainer
+from wandb.proto.wandb_internal_pb2 import Record
 
 from grouprw.cli.main import main
 from grouprw.models.descriptions import Descriptions
@@ -134,4 +137,44 @@ def save_tiny_dpt(folder, seed=0):
     layers = {"num_hidden_layers": 4, "num_attention_heads": 2, "backbone_out_indices": [0, 1, 2, 3]}
     DPTForDepthEstimation(DPTConfig(image_size=64, initializer_range=0.3, **sizes, **layers)).save_pretrained(folder)
     DPTImageProcessor().save_pretrained(folder)
+    return folder
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def wandb_records(path):
+    """The records of an offline run: a 7-byte header, then 32 KiB blocks of pieces with 7-byte headers."""
+    content, position, pieces = path.read_bytes(), 7, b""
+    while position + 7 <= len(content):
+        length, kind = int.from_bytes(content[position + 4 : position + 6], "little"), content[position + 6]
+        pieces, position = pieces + content[position + 7 : position + 7 + length], position + 7 + length
+        if kind in (1, 4):  # whole, or last
+            yield Record.FromString(pieces)
+            pieces = b""
+        position += (left := -position % 32768) * (left < 7)
+
+
+def wandb_pieces(folder):
+    """How each start of an offline run began and ended, in order."""
+    pieces = []
+    for path in sorted(Path(folder).glob("wandb/offline-run-*/*.wandb"), key=lambda path: path.parent.name):
+        records = {entry.WhichOneof("record_type"): entry for entry in reversed(list(wandb_records(path)))}
+        run, code = records["run"].run, records["exit"].exit.exit_code if "exit" in records else None
+        pieces.append(SimpleNamespace(id=run.run_id, resumes=run.resume, preempting="preempting" in records, exit=code))
+    return pieces
+
+
+def save_tiny_detector(folder):
+    from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
+
+    torch.manual_seed(0)
+    backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=["stage4"])
+    sizes = {f"{side}_{key}": 2 for side in ("encoder", "decoder") for key in ("layers", "attention_heads", "ffn_dim")}
+    config = DetrConfig(backbone_config=backbone, d_model=16, num_queries=3, id2label={0: "person"}, **sizes)
+    DetrForObjectDetection(config).save_pretrained(folder)
+    DetrImageProcessor(size={"shortest_edge": 64, "longest_edge": 128}).save_pretrained(folder)
     return folder

@@ -13,7 +13,7 @@ import torch
 from support import rows_of, write_rows
 
 from grouprw import GroupDataModule, InputError
-from grouprw.data import checked, crop_cache, pictures
+from grouprw.data import checked, crop_cache, decoding, pictures
 from grouprw.data import dataset as dataset_module
 from grouprw.data.crops import cut, layout_of
 from grouprw.perception.needs import Needs, prepare
@@ -32,8 +32,9 @@ def root(dataset, monkeypatch):
 
 @pytest.fixture
 def opened(monkeypatch):
-    names, read = [], pictures._read
-    monkeypatch.setattr(pictures, "_read", lambda path: names.append(path) or read(path))
+    names, read = [], pictures.read_bytes
+    monkeypatch.setattr(pictures, "read_bytes", lambda path: names.append(path) or read(path))
+    monkeypatch.setattr(decoding, "read_bytes", pictures.read_bytes)
     return names
 
 
@@ -67,7 +68,7 @@ def test_a_second_start_gives_the_views_of_the_first_without_reading_the_table(r
         ]
 
     first = everything()
-    monkeypatch.setattr(dataset_module, "read_table", None)
+    monkeypatch.setattr(dataset_module, "read_labels", pytest.fail)
     assert everything() == first
 
 

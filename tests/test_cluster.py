@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import signal
-import socket
 import sys
 import time
 from pathlib import Path
@@ -13,8 +12,23 @@ from types import SimpleNamespace
 import pytest
 import torch
 import wandb
-from support import TINY, cli, command, finish, metrics, record, refusal, rows_of, scores_in, start, weights, write_rows
-from wandb.proto.wandb_internal_pb2 import Record
+from support import (
+    TINY,
+    cli,
+    command,
+    finish,
+    free_port,
+    metrics,
+    record,
+    refusal,
+    rows_of,
+    scores_in,
+    start,
+    wandb_pieces,
+    wandb_records,
+    weights,
+    write_rows,
+)
 
 from grouprw import GroupReID
 from grouprw.wandb_run import start_wandb
@@ -22,17 +36,19 @@ from grouprw.wandb_run import start_wandb
 LONG = "--trainer.max_steps", 24, "--trainer.checkpoint_interval", 5, "--trainer.val_check_interval", 7
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return str(probe.getsockname()[1])
-
-
 @pytest.fixture(scope="module")
 def unbroken(dataset, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     cli("train", *TINY, *LONG, "--data.root", dataset, "--run_dir", folder)
     return folder
+
+
+@pytest.fixture
+def job():
+    """The variables of a job whose scontrol only writes down what it is asked."""
+    Path("scontrol").write_text('#!/bin/sh\necho "$@" >> scontrol.log\n')
+    Path("scontrol").chmod(0o755)
+    return {"SLURM_JOB_ID": "78", "PATH": f"{Path.cwd()}:{os.environ['PATH']}"}
 
 
 @pytest.fixture
@@ -57,7 +73,7 @@ def test_one_and_two_processes_give_the_same_gradients_and_metrics(odd):
         1e-7,
     )
     cli(*arguments, "--run_dir", "one")
-    finish(start(command(*arguments, "--run_dir", "two", "--trainer.devices", 2)))
+    assert "deprecated" not in finish(start(command(*arguments, "--run_dir", "two", "--trainer.devices", 2)))
     # After one step, Adam's first moment is a tenth of the gradient.
     one, two = (
         torch.load(f"{run}/last.ckpt", weights_only=True)["optimizer_states"][0]["state"] for run in ("one", "two")
@@ -95,7 +111,7 @@ def test_two_nodes_with_their_own_caches_train_to_the_end_on_a_read_only_dataset
     nodes = [start(arguments, NODE_RANK=node, MASTER_PORT=port, GROUPRW_CACHE=f"cache{node}") for node in "01"]
     assert ["Test: Rank-1" in finish(node) for node in nodes] == [True, False]
     assert record("run").step == 4
-    first, second = ({path.name for path in Path(f"cache{node}").rglob("*.npy")} for node in "01")
+    first, second = ({path.name for path in Path(f"cache{node}/depth").rglob("*.npz")} for node in "01")
     assert len(first) == len(second) == 34 and not first & second
     assert before == {path: path.stat().st_mtime_ns for path in [dataset, *dataset.rglob("*")]}
 
@@ -124,20 +140,15 @@ main(sys.argv[2:])
 """
 
 
-@pytest.mark.parametrize(("moment", "saved"), [("SIGKILL", 10), ("saving", 10), ("SIGUSR1", 13)])
-def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(moment, saved, dataset, unbroken, capsys):
-    Path("scontrol").write_text('#!/bin/sh\necho "$@" >> scontrol.log\n')
-    Path("scontrol").chmod(0o755)
-    slurm = {
-        "SLURM_JOB_ID": "77",
-        "SLURM_NTASKS": "1",
-        "SLURM_PROCID": "0",
-        "PATH": f"{Path.cwd()}:{os.environ['PATH']}",
-    }
+@pytest.mark.parametrize(("moment", "saved"), [("SIGKILL", 10), ("saving", 10), ("SIGUSR1", 13), ("SIGTERM", 13)])
+def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(moment, saved, dataset, unbroken, job, capsys):
+    slurm = job | {"SLURM_JOB_ID": "80", "SLURM_ARRAY_JOB_ID": "77", "SLURM_ARRAY_TASK_ID": "3"}
     arguments = ["train", *map(str, (*TINY, *LONG)), "--data.root", str(dataset), "--run_dir", "run"]
-    requeued = moment == "SIGUSR1"
-    finish(start([sys.executable, "-c", SABOTAGE, moment, *arguments], **slurm), 0 if requeued else -signal.SIGKILL)
-    assert [log.read_text() for log in Path().glob("*.log")] == ["requeue 77\n"] * requeued
+    requeued, code = moment == "SIGUSR1", {"SIGUSR1": 0, "SIGTERM": 143}.get(moment, -signal.SIGKILL)
+    finish(start([sys.executable, "-c", SABOTAGE, moment, *arguments, "--wandb.mode", "offline"], **slurm), code)
+    if code >= 0:
+        assert [(piece.preempting, piece.exit, piece.resumes) for piece in wandb_pieces("run")] == [(True, 1, True)]
+    assert [log.read_text() for log in Path().glob("*.log")] == ["requeue 77_3\n"] * requeued
     assert not Path("run/metrics.json").exists()
     cli(*arguments, "--data.workers", 1)
     assert f"Resuming after step {saved} of 24" in capsys.readouterr().out
@@ -145,11 +156,41 @@ def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(moment, saved, 
     assert scores_in("run") == scores_in(unbroken) and not list(Path("run").glob(".*.partial"))
 
 
-def test_two_slurm_tasks_agree_to_requeue_when_one_is_signalled(dataset):
-    Path("scontrol").write_text('#!/bin/sh\necho "$@" >> scontrol.log\n')
-    Path("scontrol").chmod(0o755)
-    job = {"SLURM_JOB_ID": "78", "SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "2", "SLURM_NODEID": "0"}
-    job |= {"MASTER_PORT": free_port(), "PATH": f"{Path.cwd()}:{os.environ['PATH']}"}
+def test_a_signal_while_depth_is_computed_requeues(dataset, tiny_dpt, job):
+    script = "import os, time; from grouprw.cli.main import main"
+    script += "; from grouprw.perception.depth import DepthEstimator as D"
+    script += f"; D.load = lambda _: (os.kill(os.getpid(), {signal.SIGUSR1.value}), time.sleep(999)); main()"
+    depth = "--model.depth.source", "dpt", "--model.depth.model", tiny_dpt, "--model.depth.size", "64"
+    keys = "train", *TINY, *depth, "--data.root", dataset, "--run_dir", "run", "--wandb.mode", "offline"
+    finish(start([sys.executable, "-c", script, *keys], GROUPRW_CACHE="cache", **job))
+    assert Path("scontrol.log").read_text() == "requeue 78\n" and wandb_pieces("run")[0].preempting
+
+
+PREEMPTION = """
+import os, time, psutil
+from grouprw.cli.main import main
+from grouprw import GroupReID
+
+def preempt(self):
+    if self.global_step == 7:
+        everyone = psutil.Process(), *psutil.Process().children(recursive=True)
+        os.system("kill " + " ".join(str(process.pid) for process in everyone))
+        time.sleep(1)
+    start(self)
+
+start, GroupReID.on_validation_epoch_start = GroupReID.on_validation_epoch_start, preempt
+main()
+"""
+
+
+def test_sigterm_to_the_loaders_and_wandb_too_in_a_validation_saves_the_next_step(dataset):
+    keys = "train", *TINY, *LONG, "--data.root", dataset, "--run_dir", "run", "--data.workers", 1
+    printed = finish(start([sys.executable, "-c", PREEMPTION, *map(str, keys), "--wandb.mode", "offline"]), 143)
+    assert record("run").step == 8 and wandb_pieces("run")[-1].preempting and "Traceback" not in printed
+
+
+def test_two_slurm_tasks_agree_to_requeue_when_one_is_signalled(dataset, job):
+    job |= {"SLURM_NTASKS": "2", "SLURM_NODEID": "0", "MASTER_PORT": free_port()}
     options = "--trainer.devices", 2, "--trainer.max_steps", 100_000, "--trainer.checkpoint_interval", 100_000
     arguments = command("train", *TINY, "--data.root", dataset, "--run_dir", "run", *options)
     tasks = [start(arguments, SLURM_PROCID=rank, SLURM_LOCALID=rank, **job) for rank in "01"]
@@ -192,18 +233,6 @@ def test_a_non_finite_step_stops_clearly_and_keeps_the_last_checkpoint(poisoned,
     assert "finite by step 10" in refusal("train", *TINY, *LONG, "--data.root", dataset, "--run_dir", "run")
     assert record("run").step == 5
     assert all(tensor.isfinite().all() for tensor in weights("run").values())
-
-
-def wandb_records(path):
-    """The records of an offline run: a 7-byte header, then 32 KiB blocks of pieces with 7-byte headers."""
-    content, position, pieces = path.read_bytes(), 7, b""
-    while position + 7 <= len(content):
-        length, kind = int.from_bytes(content[position + 4 : position + 6], "little"), content[position + 6]
-        pieces, position = pieces + content[position + 7 : position + 7 + length], position + 7 + length
-        if kind in (1, 4):  # whole, or last
-            yield Record.FromString(pieces)
-            pieces = b""
-        position += (left := -position % 32768) * (left < 7)
 
 
 def wandb_keys(folder, kind):

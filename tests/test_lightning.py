@@ -32,7 +32,7 @@ def test_a_stock_trainer_gives_the_result_of_test_py(dataset, trained):
     model = GroupReID.load_from_checkpoint(trained / "last.ckpt")
     (found,) = stock_trainer().test(model, datamodule=GroupDataModule(dataset))
     names = "rank1", "rank5", "rank10", "rank20", "mAP", "f_score"
-    assert found == pytest.approx({f"test/{name}": metrics(trained)[name] for name in names})
+    assert found == pytest.approx({f"test/{name}": float(metrics(trained)[name]) for name in (*names, "cameras_known")})
     (found,) = stock_trainer().validate(model, datamodule=GroupDataModule.load_from_checkpoint(trained / "last.ckpt"))
     assert found.keys() == {f"val/{name}" for name in names}
 
@@ -130,7 +130,7 @@ def test_lightnings_own_callbacks_stop_early_and_bring_back_the_best(data):
 
 def test_a_loaded_model_trains_on_and_loses_its_calibration_but_not_what_it_has_seen(dataset, trained):
     model = GroupReID.load_from_checkpoint(trained / "last.ckpt")
-    rows = [row | {"person": row["person"] and row["person"][-1]} for row in rows_of(dataset)]
+    rows = [row | {"person": row["person"] if row["person"] < "020" else ""} for row in rows_of(dataset)]
     assert model.record.calibration
     stock_trainer(max_steps=1).fit(model, datamodule=(other := GroupDataModule(write_rows("other", rows))))
     assert model.record.calibration is None and model.loss.prototypes.shape[1] == len(other.identities) <= 10

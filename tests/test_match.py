@@ -14,7 +14,7 @@ from scipy.special import expit
 from support import cli, refusal, rows_of, write_rows
 
 from grouprw import InputError, Matcher, Photo
-from grouprw.data.pictures import read_picture
+from grouprw.data.decoding import read_picture
 from grouprw.data.readers.table import read_table
 from grouprw.data.view import Member
 from grouprw.evaluation.calibration import calibrate, open_set

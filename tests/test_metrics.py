@@ -6,7 +6,8 @@ import torch
 from support import random_views
 from torchmetrics.functional.retrieval import retrieval_average_precision, retrieval_hit_rate
 
-from grouprw.data.view import View
+from grouprw.data.pictures import verify
+from grouprw.data.view import Member, View
 from grouprw.evaluation.evaluate import centre_cameras
 from grouprw.evaluation.metrics import MemberFScore, Retrieval, rank_queries
 from grouprw.evaluation.protocol import Task
@@ -45,8 +46,12 @@ def test_f_score():
 
 @pytest.mark.parametrize(("cameras", "matches"), [("1122", [2]), ("1111", [1, 2]), ("    ", [1, 2]), ("  12", [1, 2])])
 def test_a_query_matches_neither_itself_nor_its_camera(cameras, matches):
-    views = [View(Path(), (), "aaab"[i], cameras[i].strip(), digest=str(i)) for i in range(4)]
-    task = Task(views)
+    pictures = np.random.default_rng(0).integers(256, size=(4, 40, 40, 3), dtype=np.uint8)
+    members = (Member((0, 0, 9, 30)),)
+    task = Task(
+        verify([View(Path(str(i)), members, "aaab"[i], cameras[i].strip(), pixels=pictures[i]) for i in range(4)])
+    )
+    assert task.cameras_known == (cameras == "1122")
     right, ignored = task.judge(torch.arange(4))
     assert right[0].nonzero().flatten().tolist() == matches
     assert ignored.diagonal().all() and not ignored[0, 3]

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from grouprw.data.pictures import in_threads, list_pictures, read_picture, verify
+from grouprw.data.decoding import read_picture
+from grouprw.data.pictures import in_threads, list_pictures, verify
 from grouprw.data.view import Member, View
 from grouprw.errors import InputError
 
@@ -27,6 +28,45 @@ def test_grey_rgba_palette_and_16_bit_pictures_read_as_rgb():
     assert (read_picture(Path("grey.png")) == PIXELS[..., :1]).all()
     for name in ("été 中.PNG", "palette.png", "deep.png", "deep.tif"):
         assert (read_picture(Path(name)) == PIXELS).all(), name
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+@pytest.mark.parametrize("ending", [".png", ".tif"])
+def test_fewer_bits_in_a_file_of_16_read_as_the_8_bit_picture(bits, ending):
+    cv2.imwrite("deep" + ending, (PIXELS[..., ::-1] * ((2**bits - 1) / 255)).round().astype(np.uint16))
+    assert (read_picture(Path("deep" + ending)) == PIXELS).all()
+
+
+def test_a_dark_picture_of_16_bits_stays_dark():
+    cv2.imwrite("dark.png", (PIXELS[..., ::-1] // 20).astype(np.uint16) * 257)
+    assert (read_picture(Path("dark.png")) == PIXELS // 20).all()
+
+
+@pytest.mark.parametrize("name", ["a.avif", "a.jfif", "a.gif", "a.webp", "a.ppm"])
+def test_other_formats_are_read_by_their_content(name):
+    Image.fromarray(PIXELS).save(name, quality=100, subsampling="4:4:4")
+    Path(name).rename("nameless")
+    assert np.abs(read_picture(Path("nameless")).astype(int) - PIXELS).mean() < 5
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_with_lost_data_is_refused_and_one_with_padding_is_not(progressive):
+    rng = np.random.default_rng(0)
+    Image.fromarray(rng.integers(256, size=(200, 200, 3), dtype=np.uint8)).save("a.jpg", progressive=progressive)
+    whole = Path("a.jpg").read_bytes()
+    half, end = len(whole) // 2, whole[-2:]
+    for damaged in (
+        whole[:half] + bytes(half),
+        whole[:half] + bytes(half) + end,
+        whole[:half] + bytes(4096) + whole[half + 4096 :],
+    ):
+        Path("a.jpg").write_bytes(damaged)
+        with pytest.raises(InputError, match=r"row 7: a.jpg is truncated or damaged"):
+            verify([view("a.jpg")])
+    black = cv2.imencode(".jpg", np.zeros((200, 200, 3), np.uint8), [cv2.IMWRITE_JPEG_OPTIMIZE, 1])[1].tobytes()
+    for sound in (whole[:-2] + bytes(900) + end, whole + b"a film" * 99, black):
+        Path("a.jpg").write_bytes(sound)
+        assert verify([view("a.jpg")])[0].extent == (200, 200)
 
 
 def test_exif_rotation_is_applied():

@@ -9,7 +9,22 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import QUIET, ROOT, TINY, cli, finish, metrics, record, rows_of, scores_in, start, stock_trainer, weights
+from support import (
+    QUIET,
+    ROOT,
+    TINY,
+    cli,
+    finish,
+    metrics,
+    record,
+    refusal,
+    rows_of,
+    scores_in,
+    start,
+    stock_trainer,
+    weights,
+    write_rows,
+)
 
 from grouprw import GroupDataModule, GroupReID, Matcher
 
@@ -32,6 +47,7 @@ torch.save, quiet = copying, ["--wandb.mode", "disabled", "--trainer.precision",
 main(["train", *sys.argv[2:], "--data.root", root, "--run_dir", "runs/trained", "--test_untrained", "true"])
 main(["test", "--config", "multigrain.yaml", "--data.root", root, "--run_dir", "runs/grain", *quiet])
 main(["test", "--config", "multigrain.yaml", "--ckpt", "runs/trained/last.ckpt", "--run_dir", "runs/learned", *quiet])
+main(["train", *sys.argv[2:4], "--data.root", "unsplit", "--run_dir", "halved"])
 best = [ranking.matches[0] for ranking in Matcher("runs/trained/last.ckpt").match(root, root).rankings]
 json.dump([[str(match.gallery.image), match.probability] for match in best], open("matches.json", "w"))
 """
@@ -48,6 +64,7 @@ def written(dataset, tmp_path_factory):
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
+        write_rows("unsplit", [row | {"split": "", "role": ""} for row in rows_of(dataset)])
         finish(start([sys.executable, "-c", SCRIPT, dataset, *KEYS]))
     assert torch.load(folder / "runs/trained/last.ckpt")["grouprw"]["format"] == 1
     return folder
@@ -109,3 +126,13 @@ def test_its_results_share_a_row_with_new_ones(released, dataset):
     cli("leaderboard", "runs")
     rows = csv.DictReader(Path("runs/leaderboard.csv").read_text().splitlines())
     assert {row["method"]: row["runs"] for row in rows} == {"tiny": "2", "multigrain": "1", "multigrain on tiny": "1"}
+
+
+def test_its_run_on_a_table_without_a_split_goes_on_under_halves(released):
+    keys = *TINY, "--data.root", "unsplit", "--run_dir", "halved"
+    assert "--data.protocol halves" in refusal("test", "--ckpt", "halved/last.ckpt")
+    assert "split: not given there, disjoint here" in refusal("train", *keys)
+    cli("train", *keys, "--data.protocol", "halves")
+    assert scores_in("halved") == scores_in(released / "halved")
+    cli("train", *keys, "--data.protocol", "halves", "--trainer.max_steps", 6)
+    assert record("halved").extended_from == [4]

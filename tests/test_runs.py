@@ -99,7 +99,7 @@ def test_every_shipped_config_builds_and_takes_a_step(name, dataset):
 
 
 def test_fine_tuning_starts_from_the_weights_on_other_identities(dataset, trained):
-    rows = [row | {"person": row["person"] and row["person"][-1]} for row in rows_of(dataset)]
+    rows = [row | {"person": row["person"] if row["person"] < "020" else ""} for row in rows_of(dataset)]
     still = "--model.optimiser.lr", 1e-9, "--model.optimiser.head_lr", 1e-9, "--init_from", trained / "last.ckpt"
     cli("train", *TINY, "--data.root", write_rows("other", rows), "--run_dir", "run", *still)
     before, after = (weights(folder) for folder in (trained, Path("run")))

@@ -65,7 +65,7 @@ def test_prepare_fills_the_cache(dataset, tiny_dpt, monkeypatch):
     monkeypatch.setenv("GROUPRW_CACHE", "cache")
     model = "--model.encoder.backbone", "test_vit", "--model.encoder.pretrained", "false", "--model.depth.size", 64
     cli("prepare", "--data.root", dataset, "--model.depth.model", tiny_dpt, *model)
-    assert len(list(Path("cache/depth").rglob("*.npy"))) == 68
+    assert len(list(Path("cache/depth").rglob("*.npz"))) == 68
     assert len(list(Path("cache/crops").rglob("*.pixels"))) == 1
 
 
@@ -93,7 +93,7 @@ def test_real_frames_from_folders_to_a_page_of_matches(capsys):
     cli("detect", "mine")
     assert "broken.jpg is not a picture" in capsys.readouterr().err and "exists" in refusal("detect", "mine")
     views = read_table(Path("mine/groups.csv"))
-    assert len(views) == 4 and len(views[0]) == 3 and {view.group for view in views} == {"'=early", "late é"}
+    assert len(views) == 4 and len(views[0]) == 3 and {view.group for view in views} == {"=early", "late é"}
     cli(
         "test",
         "--config",

@@ -1,8 +1,11 @@
 """groups.csv as people save it."""
 
+import os
 from pathlib import Path
 
 import pytest
+from PIL import Image
+from support import refusal
 
 from grouprw.data.readers.table import read_table, write_table
 from grouprw.data.view import MAX_PEOPLE, Member, View
@@ -51,6 +54,30 @@ VARIANTS = {
     "other columns": CLEAN.replace("\n", ",note\n"),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "two files joined": "\n".join([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
+    "bars": CLEAN.replace(",", "|"),
+    "a second file with its own BOM": "\n".join([HEADER, *ROWS[:2], "\ufeff" + HEADER, *ROWS[2:]]),
+    "repeated rows": CLEAN + "\n".join([ROWS[0].replace("10.5", "10.50"), *ROWS[1:]]),
+    "a row repeated without its person": CLEAN + ROWS[0].replace("NA", ""),
+    "ids as floats": "\n".join(
+        [HEADER, ROWS[0].replace(",1,", ",1.0,"), *ROWS[1:], "pics/é 中.jpg,7.00,7.,2,train,,5,6,30,99"]
+    ),
+    "numpy's floats": CLEAN + ROWS[0].replace(",1,", ",1.000000000000000000e+00,"),
+    "other words for splits": CLEAN.replace("train", "Training").replace("query", "probe"),
+    "the role as the split": CLEAN.replace("test,query", "query,"),
+    **{
+        f"{text} for nobody": CLEAN.replace("NA,,", f"NA,{text},")
+        for text in ("-1", "-2", "-1.0", "\u22121", "?", "Unknown")
+    },
+    **{
+        header: CLEAN.replace(HEADER, header)
+        for header in (
+            "filename,group_id,person_id,camera_id,subset,role,xmin,ymin,xmax,ymax",
+            "File Name,Group No.,Person #,Cam,Set,Role,Left,Top,Right,Bottom",
+            "imagePath,groupId,personID,cameraName,dataSplit,role,bboxXMin,bboxYMin,bboxXMax,bboxYMax",
+            "img_path,gid,pid,camid,partition,role,x0,y0,x1,y1",
+            "image_name,group-label,global_person_id,camera index,split,role,xtl,ytl,xbr (px),ybr (px)",
+        )
+    },
     "rows reversed": "\n".join([HEADER, *ROWS[::-1]]),
 }
 
@@ -60,8 +87,49 @@ def test_a_saved_form_reads_as_the_clean_file(form):
     assert read(VARIANTS[form]) == read(CLEAN)
 
 
-def test_width_and_height_columns():
-    assert read("image,group,x,y,w,h\na.jpg,g,10,20,30,90")[0][-1] == [[10, 20, 40, 110]]
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("x,y,w,h", "10,20,30,90"),
+        ("bb_left,bb_top,bb_width,bb_height", "10,20,30,90"),
+        ("width,height,bbox_x,bbox_y,bbox_width,bbox_height", "640,360,10,20,30,90"),
+        ("width,height,xmin,ymin,xmax,ymax", "640,360,10,20,40,110"),
+        ("x_center,y_center,width,height", "25,65,30,90"),
+    ],
+)
+def test_other_kinds_of_box(header, cells):
+    assert read(f"image,group,{header}\na.jpg,g,{cells}")[0][-1] == [[10, 20, 40, 110]]
+
+
+def test_unused_columns_are_listed_and_the_plainest_name_wins():
+    Path("groups.csv").write_text("image_id,file,group,group_name,num_person,person,x,y,w,h\n3,a.jpg,g,x,1,p,1,2,3,4")
+    notes = []
+    (view,) = read_table(Path("groups.csv"), notes.append)
+    assert (view.image.name, view.group, view.people) == ("a.jpg", "g", ["p"])
+    assert notes == ["groups.csv: unused columns: 'image_id', 'group_name', 'num_person'"]
+
+
+def test_two_unicode_forms_are_one_id_and_one_path():
+    Path("Zoe\u0308.jpg").touch()
+    groups = "Zoë", "Zoe\u0308", "Zoë\u200b", "12", "\uff11\uff12", "012", "1.10", "1.1"
+    views = read(BOXES + "".join(f"Zoë.jpg,{group},5,6,30,{90 + n}\n" for n, group in enumerate(groups)))
+    assert {view[1]: len(view[-1]) for view in views} == {"Zoë": 3, "12": 2, "012": 1, "1.10": 1, "1.1": 1}
+    assert all(Path(view[0]).exists() for view in views)
+
+
+def test_percentages_are_refused_unless_the_header_says_pixels():
+    Image.new("RGB", (640, 360)).save("large.png")
+    Image.new("RGB", (128, 96)).save("small.png")
+    with pytest.raises(InputError, match=r"look like percentages.*x1_px"):
+        read(BOXES + "large.png,g,5,6,30,101.5")
+    assert read(BOXES.replace("x1", "x1_px") + "large.png,g,5,6,30,90") and read(BOXES + "small.png,g,5,6,30,90")
+
+
+def test_a_table_past_a_limit_is_refused_before_its_rows_are_read():
+    with pytest.raises(InputError, match="190 MB and 1,500,000 boxes"):
+        read(BOXES + "x\n" * 1_500_001)
+    os.truncate("groups.csv", 10**11)
+    assert "190 MB" in refusal("check", "--data.root", ".")
 
 
 BOXES = "image,group,x1,y1,x2,y2\n"
@@ -78,11 +146,19 @@ FAULTS = {
     "quotation mark": BOXES + 'a.jpg,"g,5,6,30,90\na.jpg,g,5,6,30,90\n',
     "row 2: split is 'dev'": CLEAN.replace("test", "dev"),
     "row 3: camera is '2', but '1'": CLEAN.replace("007,007,1", "007,007,2"),
-    "no header": "picture,team\n1,2",
+    "no header": "file,team\n1,2",
     "needs the columns x1": "image,group,left\na,b,1",
     "group is there twice": "image,group,group,x1,y1,x2,y2\n",
     "no rows": BOXES,
-    f"{MAX_PEOPLE + 1} people, and the limit": BOXES + "a.jpg,g,5,6,30,90\n" * (MAX_PEOPLE + 1),
+    f"{MAX_PEOPLE + 1} people, and the limit": BOXES + "".join(f"a.jpg,g,5,6,30,{90 + n}\n" for n in range(101)),
+    "row 2: x1 is '5%', a percentage": BOXES + "a.jpg,g,5%,6%,30%,90%",
+    "camera is there twice, as 'cam_id' and 'camera_name'": f"cam_id,camera_name,{BOXES}",
+    "'source_camera' may or may not say which camera": f"source_camera,{BOXES}",
+    "'camera' is empty in every row, and 'cam_id' is not": f"camera,cam_id,{BOXES},1,a.jpg,g,5,6,30,90",
+    "row 3: person 'NA' has another box of the same view in groups.csv, row 2": CLEAN.replace("007,007", "007,NA"),
+    "row 6: this box is person 'x' here, and person 'NA' in groups.csv, row 2": CLEAN + ROWS[0].replace("NA", "x"),
+    "row 2: camera is 'cam1', and 'Cam1' in groups.csv, row 4": CLEAN.replace(",1,", ",cam1,").replace(",2,", ",Cam1,"),
+    r"row 2: person is '1.23E\+15', a long number": CLEAN.replace("007,NA", "007,1.23E+15"),
 }
 
 
@@ -92,12 +168,15 @@ def test_a_fault_is_named(cause):
         read(FAULTS[cause])
 
 
-def test_another_encoding_is_refused_with_its_row():
-    with pytest.raises(InputError, match="row 2: not UTF-8"):
-        read(BOXES + "é.jpg,g,5,6,30,90", "cp1252")
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-32", "utf-8-sig"])
+def test_another_encoding_reads_as_the_clean_file(encoding):
+    text = CLEAN.replace(" 中", " Peña €")
+    assert read(text, encoding) == read(text)
 
 
-def test_written_names_are_no_formulas_and_paths_read_back():
-    write_table(Path("groups.csv"), [View(Path("=cmd/a.jpg"), (Member((1, 2, 30, 40), "", ""),), "=cmd")])
-    assert Path("groups.csv").read_text().splitlines()[1].startswith("./=cmd/a.jpg,'=cmd,")
-    assert read_table(Path("groups.csv"))[0].image == Path("=cmd/a.jpg")
+@pytest.mark.parametrize("name", ["=cmd", "@home", "-1", "+", "'@quoted", "'plain"])
+def test_written_names_are_no_formulas_and_read_back(name):
+    write_table(Path("groups.csv"), [View(Path(name, "a.jpg"), (Member((1, 2, 30, 40), name),), name)])
+    assert not any(cell.startswith(tuple("=@+-")) for cell in Path("groups.csv").read_text().splitlines()[1].split(","))
+    (view,) = read_table(Path("groups.csv"))
+    assert (view.image, view.group, view.people) == (Path(name, "a.jpg"), name, [name])

@@ -1,6 +1,7 @@
 """The parser, and the one place where an error becomes a message."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parse(arguments)
     warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # from importing torch-geometric
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for file names that the terminal has no letters for
     try:
         options.command(options)
     except InputError as error:

@@ -8,6 +8,7 @@ from typing import Any
 from grouprw.cli.configured import add_command, add_trust
 from grouprw.data.settings import DetectorSettings
 from grouprw.errors import InputError
+from grouprw.storage import user_path
 
 
 def share(text: str) -> float:
@@ -25,15 +26,15 @@ def count(text: str) -> int:
 def add_commands(commands: Any) -> None:
     matcher = add_command(commands, "match", match)
     for side in ("query", "gallery"):
-        matcher.add_argument(side, type=Path, help="a picture, a folder or a groups.csv")
+        matcher.add_argument(side, type=user_path, help="a picture, a folder, a groups.csv, or a COCO or CVAT file")
     matcher.add_argument("--ckpt", help="a checkpoint, an export or its hub name (default: the untrained matcher)")
     add_trust(matcher)
-    matcher.add_argument("--out", type=Path, required=True, help="folder for matches.csv and index.html")
+    matcher.add_argument("--out", type=user_path, required=True, help="folder for matches.csv and index.html")
     matcher.add_argument("--top", type=count, default=5, help="matches for each query (default: 5)")
 
     detector = add_command(commands, "detect", detect)
-    detector.add_argument("folder", type=Path, help="holds one folder of pictures for each group")
-    detector.add_argument("--out", type=Path, help="the file to write (default: groups.csv in the folder)")
+    detector.add_argument("folder", type=user_path, help="holds one folder of pictures for each group")
+    detector.add_argument("--out", type=user_path, help="the file to write (default: groups.csv in the folder)")
     defaults = DetectorSettings()
     for parser in (matcher, detector):
         parser.add_argument("--detector", default=defaults.model, help="a transformers detector (default: %(default)s)")
@@ -42,8 +43,10 @@ def add_commands(commands: Any) -> None:
         )
 
     composer = add_command(commands, "compose", compose)
-    composer.add_argument("crops", type=Path, help="person crops, named as in PKU-Reid or Market-1501")
-    composer.add_argument("--out", type=Path, required=True, help="folder for groups.csv and images/")
+    composer.add_argument(
+        "crops", type=user_path, help="person crops, named as in Market-1501, MSMT17, CUHK03 or others"
+    )
+    composer.add_argument("--out", type=user_path, required=True, help="folder for groups.csv and images/")
     composer.add_argument("--seed", type=count, default=0, help="redraws everything, the split of people too")
     composer.add_argument("--test-people", type=count, default=32, help="people kept for the test split (default: 32)")
     composer.add_argument("--train-groups", type=count, default=140, help="at most (default: 140)")
@@ -74,20 +77,22 @@ def detect(options: argparse.Namespace) -> None:
     """Write a groups.csv for a folder that holds one folder of pictures for each group."""
     out = options.out or options.folder
     table = _new_table(out if out.suffix.lower() == ".csv" else out / "groups.csv")
-    from grouprw.data.readers.table import write_table
+    from grouprw.data.readers.table import require_writable, write_table
     from grouprw.hardware import default_device
     from grouprw.perception.detector import PersonDetector
     from grouprw.search.sources import group_folders, with_people
 
     settings = DetectorSettings(model=options.detector, threshold=options.threshold)
     views, loose = group_folders(options.folder)
+    require_writable(table, views)
     views, skipped = with_people(views, lambda: PersonDetector(settings).to(default_device()))
     for reason in loose + skipped:
         print(f"Skipped {reason}", file=sys.stderr)
     if not views:
         raise InputError(f"nobody was found in the pictures under {options.folder}")
     write_table(table, views)
-    print(f"{sum(map(len, views)):,} people in {len(views):,} pictures: {table}")
+    groups = len({view.group for view in views})
+    print(f"{sum(map(len, views)):,} people in {len(views):,} pictures of {groups:,} groups: {table}")
 
 
 def compose(options: argparse.Namespace) -> None:
@@ -97,5 +102,7 @@ def compose(options: argparse.Namespace) -> None:
     from grouprw.data.synthetic.crop_folder import CropFolder
 
     sizes = {name: getattr(options, name) for name in ("seed", "test_people", "train_groups", "test_groups", "steady")}
-    views = composer.compose(CropFolder(options.crops), options.out, **sizes)
+    crops = CropFolder(options.crops)
+    print(crops.summary)
+    views = composer.compose(crops, options.out, **sizes)
     print(f"{sum(map(len, views)):,} boxes in {len(views):,} pictures: {table}")

@@ -8,6 +8,8 @@ from typing import Any
 from grouprw.cli.configured import add_command, add_configured, add_trust, config_of, keys, layers_of, trust_of
 from grouprw.errors import InputError
 from grouprw.runs.ablations import ABLATIONS
+from grouprw.runs.signals import SIGNALS
+from grouprw.storage import user_path
 
 
 def add_commands(commands: Any) -> None:
@@ -23,16 +25,19 @@ def add_commands(commands: Any) -> None:
     add_configured(commands, "prepare", prepare)
     exporter = add_command(commands, "export", export)
     exporter.add_argument("ckpt", help="a checkpoint, an export or its hub name")
-    exporter.add_argument("--out", type=Path, required=True, help="the folder to write, which must be new or empty")
+    exporter.add_argument(
+        "--out", type=user_path, required=True, help="the folder to write, which must be new or empty"
+    )
     exporter.add_argument("--onnx", action="store_true", help="also write the encoder as ONNX, checked against torch")
     add_trust(exporter)
     board = add_command(commands, "leaderboard", leaderboard)
-    board.add_argument("folder", nargs="?", type=Path, default=Path("checkpoints"), help="default: checkpoints")
-    board.add_argument("--out", type=Path, help="where to write the Markdown, CSV and plot (default: the folder)")
+    board.add_argument("folder", nargs="?", type=user_path, default=Path("checkpoints"), help="default: checkpoints")
+    board.add_argument("--out", type=user_path, help="where to write the Markdown, CSV and plot (default: the folder)")
     board.add_argument("--wandb", nargs="?", const="grouprw", metavar="PROJECT", help="also log a W&B table")
     add_command(commands, "keys", keys)
 
 
+@SIGNALS.listening()
 def train(options: argparse.Namespace) -> None:
     """Train a model and score the test split. The same command resumes a run that was stopped."""
     if not options.config:
@@ -43,6 +48,7 @@ def train(options: argparse.Namespace) -> None:
     run.train(config, trust_of(options))
 
 
+@SIGNALS.listening()
 def test(options: argparse.Namespace) -> None:
     """Score a checkpoint, or an untrained matcher, on a dataset's test split."""
     layers = layers_of(options)
@@ -51,6 +57,7 @@ def test(options: argparse.Namespace) -> None:
     run.test(*series.configure(layers, options.ckpt), trust_of(options))
 
 
+@SIGNALS.listening()
 def halves(options: argparse.Namespace) -> None:
     """Run a config on random halves of the groups, as both papers do, and print the mean."""
     layers = layers_of(options)
@@ -59,6 +66,7 @@ def halves(options: argparse.Namespace) -> None:
     _print_series(series.halves(layers, options.trials, trust_of(options)))
 
 
+@SIGNALS.listening()
 def ablate(options: argparse.Namespace) -> None:
     """Run one of the papers' ablation tables. Finished runs are kept, so the same command resumes it."""
     layers = layers_of(options)
@@ -85,6 +93,7 @@ def check(options: argparse.Namespace) -> None:
     report_on(config.data)
 
 
+@SIGNALS.listening()
 def prepare(options: argparse.Namespace) -> None:
     """Download a config's pretrained models and fill its caches, for nodes with no internet."""
     config = config_of(options)

@@ -13,6 +13,7 @@ from grouprw.config.files import ARGUMENTS, Layer, Word
 from grouprw.config.schema import METHODS, Config, keys_of
 from grouprw.errors import InputError
 from grouprw.models.settings import DEFAULTS, Default
+from grouprw.storage import user_path
 
 SLOTS = {f"model.{name}": default for name, default in DEFAULTS.items()} | {"data.reader": Default}
 """The sections that take a `class_path`."""
@@ -112,9 +113,11 @@ def over_checkpoint(name: str, trained: Config, layers: Sequence[Layer]) -> list
         inherited += ["method", "name", "model.", "trainer.max_steps", "trainer.max_epochs"]
     values = {key: value for key, value in trained.flat().items() if key.startswith(tuple(inherited))}
     formatted = "data.format" in given
-    if (root := given.get("data.root")) and Path(str(root)).resolve() != Path(values["data.root"] or "").resolve():
+    if (root := given.get("data.root")) and (root := user_path(str(root))).resolve() != Path(
+        values["data.root"] or ""
+    ).resolve():
         del values["data.name"]
-        if (Path(str(root)) / "groups.csv").is_file():
+        if root.is_file() or (root / "groups.csv").is_file() or values["data.format"] in ("coco", "cvat"):
             values["data.format"], formatted = "csv", True
     if formatted:
         values = {key: value for key, value in values.items() if not key.startswith("data.reader")}

@@ -1,7 +1,6 @@
 """Every key of a config."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
@@ -9,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 from grouprw.config.files import flatten
 from grouprw.data.settings import DataSettings
 from grouprw.models.settings import DefaultMatcher, ModelSettings, MultiGrainModel
-from grouprw.settings import Settings
+from grouprw.settings import Settings, UserPath
 
 
 class TrainerSettings(Settings):
@@ -20,9 +19,9 @@ class TrainerSettings(Settings):
     accelerator: str = "auto"
     """What to compute on: `cpu`, `gpu`, or another accelerator of Lightning's."""
     devices: int | list[NonNegativeInt] | Literal["auto"] = "auto"
-    """Processes on each node, or a list of GPUs. By default all of its GPUs, or one process on a CPU."""
+    """Processes on each node, or a list of GPUs. By default all of its GPUs, and on a CPU one, or srun's tasks."""
     num_nodes: PositiveInt = 1
-    """Nodes."""
+    """Nodes. Under srun, by default those that it uses."""
     precision: str = "auto"
     """Of the encoder: `32-true`, `bf16-mixed` or `16-mixed`. `auto` takes bf16 where the device is fast at it."""
     max_steps: PositiveInt | None = None
@@ -57,9 +56,9 @@ class Config(Settings):
     """The run's name on the leaderboard and in W&B. By default, the config file's."""
     seed: NonNegativeInt = 0
     """Of the initial weights, the batches and the augmentation."""
-    run_dir: Path | None = None
+    run_dir: UserPath | None = None
     """The run's folder. By default under checkpoints/, named after the config, the data and the code."""
-    init_from: Path | None = None
+    init_from: UserPath | None = None
     """A checkpoint or an export whose weights training starts from."""
     test_untrained: bool = False
     """Also score the test split before training, as a baseline."""

@@ -16,8 +16,8 @@ from torch.utils.data import Dataset
 from grouprw.data.augment import augment
 from grouprw.data.crop_cache import CachedCrops
 from grouprw.data.crops import Size, stretch
-from grouprw.data.dataset import repeated_groups
 from grouprw.data.settings import DataSettings
+from grouprw.data.splits import repeated_groups
 from grouprw.data.view import View
 from grouprw.errors import InputError
 from grouprw.hardware import rank, world_size
@@ -70,7 +70,7 @@ class TrainingBatches(Dataset[TrainingBatch]):
         groups: dict[str, list[int]] = {}
         for position, view in enumerate(views):
             groups.setdefault(view.group, []).append(position)
-        self.groups = [group for group in groups.values() if len(group) > 1]
+        self.groups = [group for name, group in groups.items() if name and len(group) > 1]
 
     def __getitem__(self, number: int) -> TrainingBatch:
         rng = np.random.default_rng([self.seed, 0, number])

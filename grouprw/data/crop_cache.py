@@ -78,7 +78,7 @@ class CropCache:
 
     def __init__(self, size: Size, veil: float, depth: object) -> None:
         self.size, self.veil = size, veil
-        cutting = [file_digest(Path(__file__).with_name(name)) for name in ("crop_cache.py", "crops.py", "pictures.py")]
+        cutting = [file_digest(Path(__file__).with_name(name)) for name in ("crop_cache.py", "crops.py", "decoding.py")]
         self.folder = cache_folder("crops") / digest(size, float(veil), depth, cutting)
         self.refresh()
 

@@ -1,51 +1,34 @@
 """From a dataset's folder to verified training, validation and test views under one protocol."""
 
 import gc
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
-
 from grouprw.class_paths import Trust
-from grouprw.data.checked import check
+from grouprw.data import splits
+from grouprw.data.checked import Checked, check
+from grouprw.data.copies import Footprints
 from grouprw.data.readers.csg import read_csg
+from grouprw.data.readers.files import MISSING, label_files, read_labels
 from grouprw.data.readers.own import read_with
 from grouprw.data.readers.road import read_duke, read_road
-from grouprw.data.readers.table import read_table
 from grouprw.data.settings import DataSettings
 from grouprw.data.synthetic.demo import demo_folder
 from grouprw.data.view import View
 from grouprw.errors import InputError
+from grouprw.storage import digest
 
-MISSING = """no groups.csv in {root}
-It lists one person box a row, with the columns image, group, x1, y1, x2, y2 and paths relative to itself:
-  {root}/groups.csv
-  {root}/images/...
-`grouprw detect` writes one from a folder per group, and `grouprw compose` from a folder of person crops."""
-
-
-def _table_in(root: Path) -> Path:
-    return root if root.is_file() else root / "groups.csv"
-
-
-def read_csv(root: Path) -> list[View]:
-    if not (path := _table_in(root)).is_file():
-        raise InputError(MISSING.format(root=root))
-    return read_table(path)
-
-
-READERS: dict[str, Callable[[Path], list[View]]] = {
-    "csv": read_csv,
-    "demo": read_csv,
-    "csg": read_csg,
-    "road": read_road,
-    "duke": read_duke,
+PUBLISHED: dict[str, tuple[str, Callable[[Path], list[View]]]] = {
+    "csg": ("CSG", read_csg),
+    "road": ("Road Group", read_road),
+    "duke": ("DukeMTMC Group", read_duke),
 }
-NAMES = {"csg": "CSG", "road": "Road Group", "duke": "DukeMTMC Group"}
+"""These keep the splits of the papers, so what is on both sides is reported and never set aside or refused."""
+KEY = 12
+"""A trace of a view is this much of its key, and then its footprint. Checkpoint format 1 has only the key."""
 
 
 @dataclass(frozen=True)
@@ -56,17 +39,41 @@ class Dataset:
     train: list[View]
     val: list[View]
     test: list[View]
+    overlap: splits.Overlap
+    """Between the test split and the other two."""
+    own_split: bool
+    """Whether its labels say which view is in which split."""
+    notes: list[str]
+    """What was left out, or may flatter a result."""
 
-    def keys(self, split: str) -> frozenset[str]:
-        """Short digests of a split's views, by which a checkpoint remembers what it was trained on."""
-        return frozenset(view.key[:12] for view in getattr(self, split))
+    @cached_property
+    def traces(self) -> frozenset[str]:
+        """Of the training views. A checkpoint remembers by them what it was trained on."""
+        texts = Footprints.of(self.train).texts()
+        return frozenset(view.key[:KEY] + text for view, text in zip(self.train, texts, strict=True))
+
+    def _others(self, seen: frozenset[str]) -> list[str]:
+        own = {view.key[:KEY] for view in self.train} if seen else set()
+        return [trace for trace in seen if trace[:KEY] not in own]
+
+    def other_training(self, seen: frozenset[str]) -> str | None:
+        """A digest of the training data that these traces stand for, unless it is this dataset's training split."""
+        keys, own = {trace[:KEY] for trace in seen}, {view.key[:KEY] for view in self.train}
+        others = keys - own if own <= keys else keys
+        return digest(sorted(others))[:6] if others else None
 
     def require_unseen(self, seen: frozenset[str]) -> None:
-        """Refuse a test split that holds views with these keys."""
-        if common := seen & self.keys("test"):
+        """Refuse a test split that holds views with these traces. Its own training split has been checked already."""
+        if not (others := self._others(seen)):
+            return
+        keys, footprints = {trace[:KEY] for trace in others}, [trace[KEY:] for trace in others if trace[KEY:]]
+        common = {position for position, view in enumerate(self.test) if view.key[:KEY] in keys}
+        common |= {position for position, _ in Footprints.of(self.test).repeated_in(Footprints.from_texts(footprints))}
+        if common:
             raise InputError(
-                f"the checkpoint was trained on {len(common)} of these {len(self.test)} test views; keep the"
-                " data.protocol and data.trial that it was trained with"
+                f"the checkpoint was trained on {len(common)} of these {len(self.test)} test views, such as"
+                f" {self.test[min(common)].title}; keep the data.protocol and data.trial that it was trained with"
+                + (". If it was trained on random halves, give --data.protocol halves" * (not self.own_split))
             )
 
 
@@ -82,61 +89,65 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
+def _read(settings: DataSettings, root: Path, trust: Trust) -> Checked:
+    if reader := settings.reader:
+        return check(root, lambda _: read_with(reader, root, trust))
+    if settings.format in PUBLISHED:
+        return check(root, lambda _: PUBLISHED[settings.format][1](root))
+    files = label_files(root, settings.format)
+    return check(root, partial(read_labels, files), files)
+
+
 @_without_collecting()
 def load_dataset(settings: DataSettings, trust: Trust = None) -> Dataset:
     root = settings.root or (demo_folder() if settings.format == "demo" else None)
     if root is None:
         raise InputError(MISSING.format(root="DIR").replace("no groups.csv in", "give the dataset with --data.root"))
-    if settings.reader:
-        views, fingerprint = check(root, partial(read_with, settings.reader, root, trust), None)
+    views, fingerprint, notes = _read(settings, root, trust)
+    published, own_split = not settings.reader and settings.format in PUBLISHED, any(view.split for view in views)
+    if own_split and settings.protocol != "halves":
+        protocol, views = "default", splits.as_labelled(views)
+    elif (
+        settings.protocol != "halves" and not published and (apart := splits.disjoint(views, settings.trial, str(root)))
+    ):
+        protocol, views = "disjoint", apart
+        notes.append(_set_aside([view for view in views if not view.split]))
     else:
-        read = READERS[settings.format]
-        views, fingerprint = check(root, partial(read, root), _table_in(root) if read is read_csv else None)
-    halves = settings.protocol == "halves" or not any(view.split for view in views)
-    views = _halves(views, settings.trial) if halves else _check_split(views)
+        protocol, views = "halves", splits.halves(views, settings.trial)
     train, val, test = ([view for view in views if view.split == split] for split in ("train", "val", "test"))
+    if any(overlap := splits.Overlap.of(train + val, test)):
+        notes.append(f"{overlap.people:,} labelled people and {overlap.pictures:,} pictures are in training and test")
+    for earlier, later in ((train + val, test), (train, val)):
+        if repeats := _repeats(earlier, later):
+            if not published:
+                raise InputError(f"{repeats}. Keep each in one split")
+            notes.append(repeats)
     if not val:
-        train, val = _hold_out(train, settings.val_share)
-    protocol = "halves" if halves else "default"
+        train, val = splits.hold_out(train, settings.val_share)
     if settings.protocol == "labelled":
-        protocol = "halves, labelled" if halves else "labelled"
+        protocol = "labelled" if own_split else f"{protocol}, labelled"
         test = [view.with_members(m for m in view.members if m.person) for view in test if any(view.people)]
     unnamed = f"{root.resolve().name} ({fingerprint[:6]})" if settings.root else "Demo"
-    name = settings.name or (unnamed if settings.reader else NAMES.get(settings.format, unnamed))
-    return Dataset(name, protocol, fingerprint, train, val, test)
+    name = settings.name or (PUBLISHED[settings.format][0] if published else unnamed)
+    return Dataset(name, protocol, fingerprint, train, val, test, overlap, own_split, notes)
 
 
-def _draw(groups: Iterable[str], count: int, seed: int) -> set[str]:
-    return set(np.random.default_rng(seed).permutation(sorted(groups))[:count].tolist())
+def _set_aside(views: list[View]) -> str:
+    groups = sorted({view.group for view in views} - {""})
+    named = ": " + ", ".join(map(repr, groups[:20])) + ", ..." * (len(groups) > 20) if groups else ""
+    return (
+        "The labels have no split, so one is drawn with no labelled person and no picture on both sides."
+        f" {len(views):,} views of {len(groups):,} groups are set aside for that{named}"
+    )
 
 
-def repeated_groups(views: Iterable[View]) -> set[str]:
-    """The groups with two views or more. Any other can only be a distractor."""
-    return {group for group, count in Counter(view.group for view in views).items() if count > 1}
-
-
-def _halves(views: list[View], trial: int) -> list[View]:
-    groups = repeated_groups(views)
-    training = _draw(groups, len(groups) // 2, trial)
-    return [replace(view, split="train" if view.group in training else "test") for view in views]
-
-
-def _hold_out(train: list[View], share: float) -> tuple[list[View], list[View]]:
-    groups = repeated_groups(train)
-    count = int(len(groups) * share)
-    held = _draw(groups, count if count > 1 else 0, seed=0)
-    return [view for view in train if view.group not in held], [view for view in train if view.group in held]
-
-
-def _check_split(views: list[View]) -> list[View]:
-    first: dict[str, View] = {}
-    for view in views:
-        if not view.split:
-            raise InputError(f"{view.origin}: split is empty, though other rows have one")
-        other = first.setdefault(view.group, view)
-        if other.split != view.split:
-            raise InputError(
-                f"{view.origin}: group {view.group!r} is in {view.split} here and in {other.split} in {other.origin};"
-                " a group belongs to one split"
-            )
-    return views
+def _repeats(earlier: list[View], later: list[View]) -> str | None:
+    """A sentence on the `later` views that are among the `earlier` ones, if any are."""
+    if not later or not (pairs := Footprints.of(later).repeated_in(Footprints.of(earlier))):
+        return None
+    view, original = later[pairs[0][0]], earlier[pairs[0][1]]
+    return (
+        f"{view.origin}: this {view.split} view is also a {original.split} view, in {original.origin}, with the same"
+        f" people in the same picture or a copy of it. {len(dict(pairs)):,} of {len(later):,} {view.split} views are"
+        " repeated so"
+    )

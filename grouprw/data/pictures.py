@@ -1,34 +1,39 @@
-"""Reading pictures, and checking them and their boxes before any long work."""
+"""Finding pictures, and checking them and their boxes before any long work."""
 
 import hashlib
-import warnings
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-import cv2
 import numpy as np
 import torch
-from PIL import Image
 
+from grouprw.data.copies import sketch_of
+from grouprw.data.decoding import decode, read_bytes, read_picture, require_whole
 from grouprw.data.view import Member, View, by_picture
 from grouprw.errors import InputError
 from grouprw.progress import progress
 
 T = TypeVar("T")
 R = TypeVar("R")
-Identity = tuple[str, tuple[int, int]]
-"""A picture's digest, and its width and height."""
-Extents = Mapping[str, tuple[int, int]]
-MAX_PIXELS = 120_000_000
-ENDINGS = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
-FORMATS = ["BMP", "JPEG", "PNG", "TIFF", "WEBP"]
+BESIDE_PICTURES = (".aae", ".csv", ".db", ".html", ".ini", ".json", ".md", ".tsv", ".txt", ".xml", ".xmp", ".yaml")
+"""Files with these endings are not meant as pictures. Any other is read by its content, or named as skipped."""
 
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+
+class Identity(NamedTuple):
+    """Of a picture, as a `View` holds it."""
+
+    digest: str
+    extent: tuple[int, int]
+    sketch: str
+
+
+Known = Mapping[str, Identity]
+"""By digest."""
 
 
 def in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R]:
@@ -41,63 +46,40 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> I
             yield running.pop(0).result()
 
 
-def list_pictures(folder: Path) -> list[Path]:
-    """The pictures at any depth in a folder, leaving out hidden files and folders."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in ENDINGS
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
-
-
-def read_picture(path: Path) -> np.ndarray:
-    """(H, W, 3) RGB bytes, turned as a viewer shows them."""
-    return _decode(path, _read(path))
+def list_pictures(folder: Path, above: frozenset[str] = frozenset()) -> list[Path]:
+    """What may be pictures, at any depth and through links, leaving out hidden files and folders."""
+    if (real := os.path.realpath(folder)) in above:
+        return []
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except PermissionError:
+        return [folder]  # to be named as unreadable
+    found = []
+    for entry in (entry for entry in entries if not entry.name.startswith(".")):
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
+            found += list_pictures(folder / entry.name, above | {real})
+        elif not entry.name.lower().endswith(BESIDE_PICTURES):
+            found.append(folder / entry.name)
+    return found
 
 
 def pixels_of(view: View) -> np.ndarray:
     return read_picture(view.image) if view.pixels is None else view.pixels
 
 
-def _read(path: Path) -> bytes:
-    """The file's bytes, once its header has shown a picture within the limit."""
-    too_large = InputError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels")
+def _identify(view: View, known: Known) -> Identity | InputError:
+    pixels = view.pixels
     try:
-        with Image.open(path, formats=FORMATS) as header:
-            if header.width * header.height > MAX_PIXELS:
-                raise too_large
-        return path.read_bytes()
-    except Image.DecompressionBombError:
-        raise too_large from None
-    except (OSError, ValueError) as error:
-        if cause := getattr(error, "strerror", None):
-            raise InputError(f"{path} cannot be read: {cause}") from None
-        raise InputError(f"{path} is not a picture ({', '.join(FORMATS)}), or is damaged") from None
-
-
-def _decode(path: Path, content: bytes) -> np.ndarray:
-    pixels: np.ndarray | None = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
-    if pixels is None:
-        raise InputError(f"{path} is truncated or damaged")
-    return pixels
-
-
-def encode_picture(pixels: np.ndarray, quality: int = 92) -> bytes:
-    return cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
-
-
-def _identify(view: View, known: Extents) -> Identity | InputError:
-    try:
-        content = _read(view.image) if view.pixels is None else repr(view.pixels.shape).encode() + view.pixels.tobytes()
+        content = read_bytes(view.image) if pixels is None else repr(pixels.shape).encode() + pixels.tobytes()
         digest = hashlib.sha256(content).hexdigest()[:32]
         if digest in known:
-            return digest, known[digest]
-        height, width = (_decode(view.image, content) if view.pixels is None else view.pixels).shape[:2]
+            return known[digest]
+        if pixels is None:
+            require_whole(view.image, content)
+            pixels = decode(view.image, content)
     except InputError as error:
         return InputError(f"{view.origin}: {error}") if view.origin else error
-    return digest, (width, height)
+    return Identity(digest, (pixels.shape[1], pixels.shape[0]), sketch_of(pixels))
 
 
 def _clip(member: Member, image: Path, extent: tuple[int, int]) -> Member:
@@ -114,13 +96,18 @@ def _clip(member: Member, image: Path, extent: tuple[int, int]) -> Member:
 
 
 def identified(view: View, identity: Identity) -> View:
-    """The view with its picture's `digest` and `extent`, and its boxes clipped to the picture."""
-    members = tuple([_clip(member, view.image, identity[1]) for member in view.members])
-    return replace(view, members=members, digest=identity[0], extent=identity[1])
+    """The view with what is known of its picture, and its boxes clipped to it."""
+    if all(view.extent) and view.extent != identity.extent:
+        raise InputError(
+            f"{view.origin}: the boxes were drawn on a picture of {view.extent[0]} x {view.extent[1]}, but {view.image}"
+            f" is {identity.extent[0]} x {identity.extent[1]}; has it been resized or turned since?"
+        )
+    members = tuple([_clip(member, view.image, identity.extent) for member in view.members])
+    return replace(view, members=members, digest=identity.digest, extent=identity.extent, sketch=identity.sketch)
 
 
 def verify(
-    views: Sequence[View], skip: Callable[[InputError], None] | None = None, known: Extents | None = None
+    views: Sequence[View], skip: Callable[[InputError], None] | None = None, known: Known | None = None
 ) -> list[View]:
     """The views, `identified` by reading and decoding their pictures.
 

@@ -1,11 +1,10 @@
 """The `data` section of a config."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from grouprw.settings import UNSET, Component, Settings, Share
+from grouprw.settings import UNSET, Component, ModelName, Settings, Share, UserPath
 
 DETECTOR = "facebook/detr-resnet-50"
 
@@ -32,25 +31,25 @@ class AugmentSettings(Settings):
 
 
 class DetectorSettings(Settings):
-    model: str = DETECTOR
+    model: ModelName = DETECTOR
     """A transformers object detector with a `person` class: a hub name or a folder."""
     threshold: Share = 0.9
     """Least confidence of a kept box."""
 
 
 class DataSettings(Settings):
-    format: Literal["csv", "csg", "road", "duke", "demo"] = "csv"
-    """Which reader opens `root`. `csv` is groups.csv; `demo` draws its own data."""
+    format: Literal["csv", "coco", "cvat", "csg", "road", "duke", "demo"] = "csv"
+    """Which reader opens `root`. `csv` is groups.csv, or else a COCO or CVAT export; `demo` draws its own data."""
     reader: Component | None = UNSET
     """Your own reader in the place of `format`, by `class_path` and `init_args`."""
-    root: Path | None = None
-    """The dataset's folder."""
+    root: UserPath | None = None
+    """The dataset's folder, or its file of labels."""
     name: str | None = None
     """The dataset's name on the leaderboard. Give several draws of one benchmark the same name to pool them."""
     protocol: Literal["default", "labelled", "halves"] = "default"
     """`default` keeps the dataset's split, `labelled` also drops unlabelled test people, `halves` redraws the split."""
     trial: NonNegativeInt = 0
-    """Seed of the split into halves."""
+    """Seed of the split, under `halves` or where the dataset has none."""
     val_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """Share of the training groups held out for validation and calibration, unless the dataset has a val split."""
     boxes: Literal["labelled", "detected"] = "labelled"

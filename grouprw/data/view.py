@@ -26,11 +26,12 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Readers fill the labels; `pictures.verify` adds `digest` and `extent`, and `add_depth` adds `inverse_depth`."""
+    """Readers fill the labels; `pictures.verify` adds what is known of the picture, and `add_depth` the depth."""
 
     image: Path
     members: tuple[Member, ...]
     group: str = ""
+    """Empty where it is not known."""
     camera: str = ""
     split: str = ""
     role: str = ""
@@ -38,9 +39,11 @@ class View:
     """The picture, when it was handed over as an RGB array; `image` is then only its name."""
     digest: str = ""
     extent: tuple[int, int] = (0, 0)
-    """Width and height of the picture."""
+    """Width and height of the picture. A reader may give them, if the boxes hold only for that size."""
     inverse_depth: tuple[float, ...] = ()
     """Inverse depth of each member, from 0 to 1."""
+    sketch: str = field(default="", repr=False)
+    """Of the picture, by which `copies` knows it again."""
 
     def __post_init__(self) -> None:
         if len(self.members) > MAX_PEOPLE:

@@ -65,7 +65,4 @@ def add_depth(views: Sequence[View], settings: DepthSettings, device: torch.devi
 
 def cached_map(view: View, settings: DepthSettings) -> np.ndarray | None:
     """(H, W) the map that `add_depth` left for this view, if it made one on this node."""
-    if settings.source != "dpt":
-        return None
-    path = DepthEstimator(settings).path_of(view)
-    return np.load(path) if path.exists() else None
+    return DepthEstimator(settings).cached(view) if settings.source == "dpt" else None

@@ -20,10 +20,16 @@ SAME_PERSON = 0.5
 """A detection that overlaps a labelled box this much takes its label."""
 
 
+def could_show_people(view: View) -> bool:
+    """A detector shrinks a very narrow picture to nothing."""
+    return min(view.extent) >= max(8, max(view.extent) / 40)
+
+
 class PersonDetector(PicturePredictor):
     kind = "detection"
     auto_class = "AutoModelForObjectDetection"
     batch_sizes: ClassVar = {"cpu": 1, "cuda": 8}
+    precision = "32-true"  # in bf16, boxes move by up to a fifth
 
     def __init__(self, settings: DetectorSettings) -> None:
         super().__init__(settings.model)
@@ -39,7 +45,6 @@ class PersonDetector(PicturePredictor):
         if not labels:
             raise InputError(f"the detector {self.model_name} has no class named person")
         outputs = self.network(pixel_values=batch)
-        outputs.logits, outputs.pred_boxes = outputs.logits.float(), outputs.pred_boxes.float()
         return [
             torch.cat([found["boxes"], found["scores"][:, None]], 1)[found["labels"] == labels[0]]
             for found in self.processor.post_process_object_detection(outputs, threshold=0)
@@ -47,7 +52,8 @@ class PersonDetector(PicturePredictor):
 
     def detect(self, views: Sequence[View]) -> list[list[Member]]:
         """Everyone in each verified view's picture."""
-        return self.apply_to(views, self._people)
+        found = iter(self.apply_to([view for view in views if could_show_people(view)], self._people))
+        return [next(found) if could_show_people(view) else [] for view in views]
 
     def _people(self, view: View, found: np.ndarray) -> list[Member]:
         boxes = torch.from_numpy(found[:, :4].clip(0, 1) * np.tile(view.extent, 2)).round(decimals=1)

@@ -1,10 +1,11 @@
 """A pretrained model that runs once on each picture, behind a cache on disk."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
 import torch
@@ -12,10 +13,11 @@ from huggingface_hub import hf_hub_download
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
+from grouprw.data.decoding import DECODING
 from grouprw.data.pictures import in_threads, pixels_of
 from grouprw.data.view import View, by_picture
-from grouprw.errors import loading
 from grouprw.hardware import autocast, fastest_precision, gather, my_share
+from grouprw.hub import loading
 from grouprw.progress import progress
 from grouprw.storage import atomic, cache_folder, digest, folder_digest
 
@@ -39,14 +41,18 @@ class PicturePredictor(LightningModule, ABC):
     auto_class: ClassVar[str]
     """The transformers class that loads the model."""
     batch_sizes: ClassVar[dict[str, int]]
+    precision: ClassVar[str | None] = None
+    """Where it matters to the results. Otherwise each device takes its fastest, and they share one cache."""
 
     def __init__(self, model: str, *variant: object) -> None:
         super().__init__()
         self.model_name = model
         self.network: Any = None
         self.processor: Any = None
-        with loading(model):
-            self.folder = cache_folder(self.kind) / digest(_revision(model), *variant)
+        self._repository = None if Path(model).is_dir() else model
+        with loading(model, self._repository):
+            revision = _revision(model)
+        self.folder = cache_folder(self.kind) / digest(revision, self.precision, DECODING, *variant)
 
     @abstractmethod
     def preprocess(self, pixels: np.ndarray) -> Tensor:
@@ -61,39 +67,46 @@ class PicturePredictor(LightningModule, ABC):
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        with loading(self.model_name):
+        with loading(self.model_name, self._repository):
             self.processor = transformers.AutoImageProcessor.from_pretrained(self.model_name, trust_remote_code=False)
             network = getattr(transformers, self.auto_class).from_pretrained(self.model_name, trust_remote_code=False)
-        self.network = network.to(self.device, memory_format=torch.channels_last).eval()
+        self.network = network.to(self.device, torch.float32, memory_format=torch.channels_last).eval()
 
     def apply_to(self, views: Sequence[View], read: Callable[[View, np.ndarray], T]) -> list[T]:
         """`read(view, its picture's result)` for every view. The processes share the pictures."""
-        pictures = my_share(by_picture(views))
-        self._fill_cache([views[positions[0]] for positions in pictures])
-        found = []
-        for positions in pictures:
-            result = np.load(self.path_of(views[positions[0]]))
-            found += [(position, read(views[position], result)) for position in positions]
+        waiting, found = {}, []
+        for positions in my_share(by_picture(views)):
+            if (result := self.cached(views[positions[0]])) is None:
+                waiting[views[positions[0]]] = positions
+            else:
+                found += [(position, read(views[position], result)) for position in positions]
+        for view, result in self._predict(list(waiting)) if waiting else ():
+            with atomic(self._path_of(view)) as file:
+                np.savez(file, result)  # an archive, for its checksum
+            found += [(position, read(views[position], result)) for position in waiting[view]]
         return [value for _, value in sorted(gather(found), key=lambda item: item[0])]
 
-    def path_of(self, view: View) -> Path:
-        return self.folder / f"{view.digest}.npy"
+    def _path_of(self, view: View) -> Path:
+        return self.folder / f"{view.digest}.npz"
 
-    @torch.no_grad()
-    def _fill_cache(self, views: list[View]) -> None:
-        missing = sorted((view for view in views if not self.path_of(view).exists()), key=lambda view: view.extent)
-        if not missing:
-            return
+    def cached(self, view: View) -> np.ndarray | None:
+        """The result for a view's picture, unless it is missing or damaged."""
+        try:
+            with self._path_of(view).open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+                return np.asarray(stored["arr_0"])
+        except (OSError, ValueError, EOFError, KeyError, BadZipFile):
+            return None
+
+    def _predict(self, views: list[View]) -> Iterator[tuple[View, np.ndarray]]:
         if self.network is None:
             self.load()
-        inputs = in_threads(lambda view: (view, self.preprocess(pixels_of(view))), missing, ahead=16)
-        shown = progress(inputs, self.kind.capitalize(), len(missing))
-        with autocast(self.device, fastest_precision(self.device)):
-            # No padding: it would make a picture's result depend on its neighbours in the batch.
-            for _, alike in groupby(shown, key=lambda item: item[1].shape):
-                while batch := list(islice(alike, self.batch_sizes.get(self.device.type, 1))):
-                    stacked = torch.stack([tensor for _, tensor in batch])
+        views = sorted(views, key=lambda view: view.extent)
+        inputs = in_threads(lambda view: (view, self.preprocess(pixels_of(view))), views, ahead=16)
+        shown = progress(inputs, self.kind.capitalize(), len(views))
+        # No padding: it would make a picture's result depend on its neighbours in the batch.
+        for _, alike in groupby(shown, key=lambda item: item[1].shape):
+            while batch := list(islice(alike, self.batch_sizes.get(self.device.type, 1))):
+                stacked = torch.stack([tensor for _, tensor in batch])
+                with torch.no_grad(), autocast(self.device, self.precision or fastest_precision(self.device)):
                     results = self.predict_step(stacked.to(self.device, memory_format=torch.channels_last))
-                    for (view, _), result in zip(batch, results, strict=True):
-                        with atomic(self.path_of(view)) as file:
-                            np.save(file, result.cpu().numpy())
+                yield from ((view, result.cpu().numpy()) for (view, _), result in zip(batch, results, strict=True))

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from grouprw.data.pictures import encode_picture
+from grouprw.data.decoding import encode_picture
 from grouprw.data.view import View
 from grouprw.evaluation.evaluate import QueryResult, Results
 from grouprw.models.matchers.explanation import Explanation, Weights

@@ -8,15 +8,15 @@ from typing import Any
 from grouprw.report.cmc_plot import cmc_plot
 from grouprw.report.published import PUBLISHED
 from grouprw.report.tables import METRICS, Row, Table
-from grouprw.spreadsheet import write_csv
-from grouprw.storage import write_text
+from grouprw.spreadsheet import csv_bytes
+from grouprw.storage import write_together
 from grouprw.wandb_run import start_wandb
 
 Record = dict[str, Any]
 COLUMNS = [
     *("dataset", "protocol", "method", "source", "runs"),
     *(f"{metric}{suffix}" for metric in METRICS for suffix in ("", "_sd")),
-    *("rank1_low", "rank1_high", "mAP_low", "mAP_high", "train_seconds", "test_seconds"),
+    *("rank1_low", "rank1_high", "mAP_low", "mAP_high", "train_seconds", "test_seconds", "cameras"),
 ]
 
 
@@ -24,7 +24,8 @@ def _record(table: Table, row: Row) -> Record:
     numbers = [value for metric in METRICS for value in row.mean_and_spread(metric)]
     numbers += [*row.intervals().flatten().tolist(), row.seconds("train"), row.seconds("describe", "score")]
     labels = [table.dataset, table.protocol, row.label, "measured", len(row.runs)]
-    return dict(zip(COLUMNS, labels + [None if value is None else round(value, 2) for value in numbers], strict=True))
+    rounded = [None if value is None else round(value, 2) for value in numbers]
+    return dict(zip(COLUMNS, [*labels, *rounded, table.cameras], strict=True))
 
 
 def _cells(record: Record) -> list[str]:
@@ -76,9 +77,9 @@ class Leaderboard:
         return [[record.get(column) for column in COLUMNS] for record in records]
 
     def save(self, folder: Path) -> None:
-        write_text(folder / "leaderboard.md", self.text(_markdown) + "\n")
-        write_csv(folder / "leaderboard.csv", COLUMNS, self.rows())
-        write_text(folder / "cmc.svg", cmc_plot(self.tables))
+        files: dict[str, bytes | str] = {"leaderboard.md": self.text(_markdown) + "\n"}
+        files |= {"leaderboard.csv": csv_bytes(COLUMNS, self.rows()), "cmc.svg": cmc_plot(self.tables)}
+        write_together({folder / name: content for name, content in files.items()})
 
     def log(self, folder: Path, project: str) -> None:
         import wandb

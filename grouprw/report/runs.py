@@ -27,6 +27,8 @@ class Run(BaseModel):
     protocol: str
     boxes: str
     centre_cameras: bool
+    cameras_known: bool | None = None
+    """The first release did not record it."""
     seed: int
     trial: int
     seconds: dict[str, float]

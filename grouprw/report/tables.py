@@ -17,6 +17,7 @@ METRICS = {
     "mAP": "mAP",
     "f_score": "F-score",
 }
+CAMERAS = {True: "known", False: "unknown", None: "not recorded"}
 RESAMPLES = 1000
 
 
@@ -54,19 +55,22 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     dataset: str
     protocol: str
+    cameras: str
     rows: list[Row]
 
     @property
     def title(self) -> str:
-        return f"{self.dataset}, protocol: {self.protocol}"
+        return f"{self.dataset}, protocol: {self.protocol}, cameras {self.cameras}"
 
 
 def tables_of(runs: list[Run]) -> list[Table]:
     """A run that repeats an earlier one, such as a test of a checkpoint on its own dataset, counts once."""
-    tables: dict[tuple[str, str], dict[tuple[str, str], dict[object, Run]]] = {}
+    tables: dict[tuple[str, str, str], dict[tuple[str, str], dict[object, Run]]] = {}
+    recorded = {run.fingerprint: run.cameras_known for run in runs if run.cameras_known is not None}
     for run in runs:
         protocol = run.protocol + (", detected boxes" if run.boxes == "detected" else "")
-        repeats = tables.setdefault((run.dataset, protocol), {}).setdefault((run.name, digest(run.recipe)), {})
+        cameras = CAMERAS[recorded.get(run.fingerprint) if run.cameras_known is None else run.cameras_known]
+        repeats = tables.setdefault((run.dataset, protocol, cameras), {}).setdefault((run.name, digest(run.recipe)), {})
         earlier = repeats.get(key := (run.fingerprint, run.seed, run.trial))
         repeats[key] = run.model_copy(update={"seconds": earlier.seconds | run.seconds}) if earlier else run
     return [

@@ -5,32 +5,41 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from grouprw.config.schema import Config
+from grouprw.data.dataset import Dataset
 from grouprw.errors import InputError
+from grouprw.locks import LEASE, lease_on
 from grouprw.runs.identity import LENGTH, essentials
-from grouprw.storage import digest, safe_name, write_text
+from grouprw.storage import digest, safe_name, user_path, write_text
 from grouprw.version import code_version
 
 OWN_FILES = ("last.ckpt", "best.ckpt", "metrics.json", "config.yaml", "figures")
 
 
 class RunFolder:
-    """`inputs` names what the config does not: the command, and digests of the dataset, of weights and of own code.
+    """`inputs` names what the config does not: the command, and digests of weights and of own code.
 
     `steps` gives the length of a training with the limits `max_steps` and `max_epochs`, for a run that can be extended.
     """
 
-    def __init__(self, config: Config, inputs: dict[str, str | None], steps: Callable[..., int] | None = None) -> None:
-        self.config, self.identity, self.steps = config, inputs | essentials(config), steps
+    def __init__(
+        self, config: Config, dataset: Dataset, inputs: dict[str, str | None], steps: Callable[..., int] | None
+    ) -> None:
+        self.config, self.steps = config, steps
+        self.identity = inputs | {"dataset": dataset.fingerprint} | essentials(config)
+        if dataset.protocol.startswith("disjoint"):
+            self.identity["split"] = "disjoint"
+        self._halves = dataset.protocol == "halves" and not dataset.own_split
         # With the code in the name, the same command after an edit trains afresh instead of finding old weights.
         name = f"{safe_name(config.name)}-{digest(self.identity, code_version())[:8]}"
-        self.path = config.run_dir or Path(str(config.trainer.others.get("default_root_dir") or "checkpoints"), name)
+        self.path = (
+            config.run_dir or user_path(str(config.trainer.others.get("default_root_dir") or "checkpoints")) / name
+        )
         self.checkpoint, self.best = self.path / "last.ckpt", self.path / "best.ckpt"
         self.metrics, self._record = self.path / "metrics.json", self.path / "run.json"
 
@@ -50,7 +59,7 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         self.check()
         try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=10)  # a killed run's loaders take a moment to go
+            lock = lease_on(self.path, timeout=1.2 * LEASE).acquire()
         except Timeout:
             raise InputError(f"{self.path} is in use by a run that is still going") from None
         with lock:
@@ -106,6 +115,8 @@ class RunFolder:
 
     def _differences(self) -> list[str]:
         stored = self._read()["identity"]
+        if self._halves and stored.get("data.protocol") == "default":  # with no `split` beside it, that drew halves
+            stored["data.protocol"] = self.identity["data.protocol"]
         return [key for key in stored | self.identity if stored.get(key) != self.identity.get(key)]
 
     def _length(self, identity: dict[str, Any]) -> int:

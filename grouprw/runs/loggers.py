@@ -1,16 +1,25 @@
 """The CSV log and W&B. Only the first process writes to them."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
 
 from grouprw.runs.folder import RunFolder
+from grouprw.runs.signals import SIGNALS
 from grouprw.version import code_version
-from grouprw.wandb_run import start_wandb
+from grouprw.wandb_run import finish_as_preempted, start_wandb
+
+
+class _WandbLogger(WandbLogger):
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        """W&B's process does not outlive SLURM's SIGTERM, and this one has yet to save."""
+        with suppress(*[ConnectionError] * bool(SIGNALS.asked)):
+            super().log_metrics(metrics, step)
 
 
 @contextmanager
@@ -29,11 +38,19 @@ def logging_to(folder: RunFolder, trainer: Trainer) -> Iterator[Any]:
             run = start_wandb(folder.path, config.wandb.project, offline, config=described, **naming)
             # A resumed run repeats the steps since its checkpoint, which W&B's own counter would refuse.
             run.define_metric("*", step_metric="trainer/global_step")
-            trainer.loggers.insert(1, WandbLogger(experiment=run, save_dir=folder.path))
-    exit_code = 1
+            trainer.loggers.insert(1, _WandbLogger(experiment=run, save_dir=folder.path))
+    unfinished, closing = [run] if run else [], threading.Lock()
+
+    def close(exit_code: int = 1) -> None:
+        with closing:
+            if unfinished and exit_code and SIGNALS.asked:
+                finish_as_preempted(unfinished.pop(), folder.path)
+            elif unfinished:
+                unfinished.pop().finish(exit_code)
+
+    SIGNALS.close_log = close
     try:
         yield run
-        exit_code = 0
+        close(0)
     finally:
-        if run:
-            run.finish(exit_code)
+        close()

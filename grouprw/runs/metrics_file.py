@@ -28,7 +28,7 @@ NOT_THE_RECIPE = (
 )
 
 
-def _recipe(config: Config, model: Record, trained: Record | None) -> dict[str, Any]:
+def _recipe(config: Config, dataset: Dataset, model: Record, trained: Record | None) -> dict[str, Any]:
     """What the runs of one row of the leaderboard have in common. `trained` is of the checkpoint as it was saved."""
     recipe = {key: value for key, value in essentials(config).items() if not key.startswith(NOT_THE_RECIPE)}
     if trained is None:
@@ -40,6 +40,8 @@ def _recipe(config: Config, model: Record, trained: Record | None) -> dict[str, 
     else:
         recipe |= {f"encoder.{key}": value for key, value in before.items() if key.startswith("model.")}
     recipe |= {"trained_on": trained.dataset, "trained_steps": trained.chosen or trained.step}
+    if other := dataset.other_training(trained.seen):  # two datasets, or two splits of one, may have one name
+        recipe["training_views"] = other
     recipe["init_from"] = trained.config.init_from and str(trained.config.init_from)
     return recipe | ({"extended_from": trained.extended_from} if trained.extended_from else {}) | model.sources
 
@@ -80,6 +82,8 @@ def write_metrics(
         "protocol": dataset.protocol,
         "boxes": config.data.boxes,
         "centre_cameras": config.data.centre_cameras,
+        "cameras_known": task.cameras_known,
+        "overlap": dataset.overlap._asdict(),
         "seed": config.seed,
         "trial": config.data.trial,
         "step": model.step,
@@ -89,7 +93,7 @@ def write_metrics(
         "gallery": len(task.gallery),
         "open_set": open_set(results, calibration) if calibration else None,
         **extras,
-        "recipe": _recipe(config, model, trained),
+        "recipe": _recipe(config, dataset, model, trained),
         "cmc": results.cmc,
         "by_group": list(by_group.values()),
     }

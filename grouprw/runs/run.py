@@ -12,38 +12,50 @@ from grouprw.class_paths import Trust
 from grouprw.config.schema import Config
 from grouprw.errors import InputError
 from grouprw.evaluation.protocol import Task
+from grouprw.hardware import barrier
 from grouprw.models.slots import require_weights_to_train, sources_of, starting_files
 from grouprw.progress import say
 from grouprw.runs.callbacks.calibrate import Calibrate, ValidateAtTheEnd
 from grouprw.runs.callbacks.checkpoints import Checkpoints
 from grouprw.runs.callbacks.monitor import Monitor
 from grouprw.runs.callbacks.report import Report
-from grouprw.runs.callbacks.requeue import Requeue
 from grouprw.runs.callbacks.resume import Resume
 from grouprw.runs.folder import RunFolder
 from grouprw.runs.loggers import logging_to
-from grouprw.runs.trainer import build_trainer, other_arguments, spelled_out
+from grouprw.runs.signals import Stopped
+from grouprw.runs.trainer import build_trainer, hardware_arguments, other_arguments, spelled_out
 from grouprw.training.checkpoint import Checkpoint, read_checkpoint
 from grouprw.training.datamodule import GroupDataModule
 from grouprw.training.module import GroupReID
 from grouprw.training.restoring import same_class
 
 
+@contextmanager
+def _ending_together() -> Iterator[None]:
+    """The first process closes the log before any other ends, since srun would then kill them all."""
+    try:
+        yield
+    except Stopped:
+        barrier()
+        raise
+
+
 class Run:
-    """Building one checks the dataset, and `weights` against it. Nothing is written or started until `running`."""
+    """Building one checks the launch, the dataset, and `weights` against it. Nothing is written until `running`."""
 
     def __init__(
         self, command: str, config: Config, weights: Checkpoint | None, sources: dict[str, str], trust: Trust
     ) -> None:
-        self.config, self.requeue, self.others = config, Requeue(), other_arguments(config.trainer)
+        self.config, self.others = config, other_arguments(config.trainer)
+        self.others |= hardware_arguments(config, self.others)
         self.dry = bool(self.others.get("fast_dev_run"))
         self.data = GroupDataModule.from_config(config)
         self.data.trust = trust
         dataset = self.data.dataset
         Task(dataset.test).require_matches(str(config.data.root))
         dataset.require_unseen(weights.record.seen if weights else frozenset())
-        inputs = {"command": command, "dataset": dataset.fingerprint, "weights": weights.digest if weights else None}
-        self.folder = RunFolder(config, inputs | sources, self.steps if command == "train" else None)
+        inputs = {"command": command, "weights": weights.digest if weights else None}
+        self.folder = RunFolder(config, dataset, inputs | sources, self.steps if command == "train" else None)
         self.monitor = Monitor()
         self.report = Report(self.folder, self.data, self.monitor)
 
@@ -57,13 +69,13 @@ class Run:
         return min(limits)
 
     def trainer(self, added: Sequence[Callback] = (), steps: int = -1) -> Trainer:
-        callbacks = [*added, self.monitor, self.requeue, *([] if self.dry else [self.report])]
+        callbacks = [*added, self.monitor, *([] if self.dry else [self.report])]
         return build_trainer(self.config, self.others, callbacks, self.folder.path, steps)
 
     @contextmanager
     def running(self, trainer: Trainer) -> Iterator[None]:
         """Hold the folder and log to it. A `fast_dev_run` does neither."""
-        with ExitStack() as stack:
+        with _ending_together(), ExitStack() as stack:
             if not self.dry:
                 if trainer.is_global_zero:
                     stack.enter_context(self.folder.claim())
@@ -98,7 +110,7 @@ def train(config: Config, trust: frozenset[str], again: bool = True) -> RunFolde
     resume = Resume(config, sources, last.record if last else None, run.steps)
     callbacks = [resume, ValidateAtTheEnd(), Calibrate()]
     if run.others.get("enable_checkpointing", True) and not run.dry:
-        callbacks.append(Checkpoints(run.folder, run.requeue))
+        callbacks.append(Checkpoints(run.folder))
     trainer = run.trainer(callbacks, steps)
     run.data.require_batch_for(trainer.world_size)
     _check_monitors(run)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.fabric.plugins import CheckpointIO
+from lightning.fabric.plugins import CheckpointIO, ClusterEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer, callbacks, loggers, plugins, profilers, strategies
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -21,6 +21,7 @@ from grouprw.errors import InputError
 from grouprw.hardware import default_device, fastest_precision
 from grouprw.models.settings import DefaultEncoder
 from grouprw.runs.callbacks.progress import StepProgress
+from grouprw.runs.launch import as_configured, plan_launch
 from grouprw.training.checkpoint import AtomicCheckpointIO
 from grouprw.training.processes import check_trainer
 
@@ -29,6 +30,12 @@ HOMES = {"callbacks": callbacks, "logger": loggers, "plugins": plugins, "profile
 LISTS = ("callbacks", "logger", "plugins")
 QUIET: dict[str, Any] = {"num_sanity_val_steps": 0, "enable_model_summary": False, "enable_autolog_hparams": False}
 """Defaults that differ from Lightning's."""
+SEND_BUFFERS = next(
+    name
+    for name in ("forward_sync_buffers", "broadcast_buffers")
+    if name in inspect.signature(torch.nn.parallel.DistributedDataParallel).parameters
+)
+"""torch has renamed the argument."""
 
 
 def spelled_out(key: str, value: Any) -> Any:
@@ -73,7 +80,7 @@ def other_arguments(settings: TrainerSettings) -> dict[str, Any]:
 def build_trainer(
     config: Config, others: dict[str, Any], added: Sequence[Callback], folder: Path, steps: int
 ) -> Trainer:
-    """`others` are the `other_arguments`, and `added` the run's own callbacks. Its loggers are the user's alone."""
+    """`others` are the `other_arguments` and `hardware_arguments`, and `added` the run's own callbacks."""
     _quieten()
     if others.get("barebones"):
         raise InputError("trainer.barebones turns off the logging and the callbacks that write down a run's result")
@@ -86,7 +93,7 @@ def build_trainer(
     if others.get("enable_progress_bar", True) and not any(isinstance(each, callbacks.ProgressBar) for each in own):
         own.append(StepProgress())
     given = others.get("plugins", [])
-    arguments = QUIET | others | _hardware(config, others) | _validation(config.trainer, others)
+    arguments = QUIET | others | _validation(config.trainer, others)
     arguments |= {
         "callbacks": own,
         "default_root_dir": folder,
@@ -109,25 +116,28 @@ def build_trainer(
     return trainer
 
 
-def _hardware(config: Config, others: dict[str, Any]) -> dict[str, Any]:
+def hardware_arguments(config: Config, others: dict[str, Any]) -> dict[str, Any]:
+    """Where the run computes, and how its processes find each other."""
     settings = config.trainer
     kind = {"auto": default_device().type, "gpu": "cuda"}.get(settings.accelerator, settings.accelerator)
     if kind == "cuda" and not torch.cuda.is_available():
         raise InputError(f"trainer.accelerator is {settings.accelerator}, but torch finds none")
-    devices = settings.devices
-    if devices in ("auto", -1):
-        devices = torch.cuda.device_count() if kind == "cuda" else 1
+    gpus, given = torch.cuda.device_count() if kind == "cuda" else None, others.get("plugins", [])
+    own_launcher = any(isinstance(each, ClusterEnvironment) for each in given)
+    devices, nodes, environment = launch = (as_configured if own_launcher else plan_launch)(settings, gpus)
     if kind == "cpu" and isinstance(devices, list):
         raise InputError(f"trainer.devices is {devices}, which names GPUs, and this run is on a CPU. Give a number")
     precision = settings.precision
     if precision == "auto":
         precision = fastest_precision(torch.device("cuda" if kind == "cuda" else "cpu" if kind == "cpu" else "meta"))
     strategy = others.get("strategy", "auto")
-    if strategy == "auto" and (len(devices) if isinstance(devices, list) else int(devices)) * settings.num_nodes > 1:
+    if strategy == "auto" and launch.on_each_node * nodes > 1:
         # The neck sees the global batch and timm's statistics are frozen, so their buffers agree without being sent.
         sent = not isinstance(config.model.slots().encoder, DefaultEncoder)
-        strategy = strategies.DDPStrategy(broadcast_buffers=sent, gradient_as_bucket_view=True)
-    placed = {"accelerator": kind, "devices": devices, "num_nodes": settings.num_nodes}
+        strategy = strategies.DDPStrategy(gradient_as_bucket_view=True, **{SEND_BUFFERS: sent})  # type: ignore[arg-type]
+    if environment and getattr(strategy, "cluster_environment", None) is None:
+        given = [*given, environment]
+    placed = {"accelerator": kind, "devices": devices, "num_nodes": nodes, "plugins": given}
     return placed | {"precision": precision, "strategy": strategy}
 
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from grouprw.class_paths import trusting
 from grouprw.config.files import SHIPPED
+from grouprw.data.copies import Footprints
 from grouprw.data.pictures import list_pictures
 from grouprw.data.settings import DETECTOR, DetectorSettings
 from grouprw.data.view import View
@@ -22,11 +24,13 @@ from grouprw.search.ranking import Match, Ranking
 from grouprw.search.results import Matches
 from grouprw.search.sources import Source, table_in, views_of, with_people
 from grouprw.search.store import Store
-from grouprw.storage import cache_folder, digest, stamp
+from grouprw.storage import cache_folder, digest, stamp, user_path
 from grouprw.training.checkpoint import read_checkpoint
 from grouprw.training.describe import assemble
 from grouprw.training.module import GroupReID
 from grouprw.version import code_version
+
+Stamps = dict[Path, list[int] | None]
 
 
 @dataclass(frozen=True)
@@ -36,18 +40,15 @@ class Described:
     views: list[View]
     descriptions: Descriptions
     skipped: list[str]
+    notes: list[str]
 
     @cached_property
-    def columns(self) -> dict[str, list[int]]:
-        """Positions of the views, by content."""
-        columns: dict[str, list[int]] = {}
-        for position, view in enumerate(self.views):
-            columns.setdefault(view.key, []).append(position)
-        return columns
+    def footprints(self) -> Footprints:
+        return Footprints.of(self.views)
 
 
-def _stamps(paths: Iterable[Path]) -> list[object]:
-    return [(path, stamp(path)) for path in paths]
+def _stamps(paths: Iterable[Path]) -> Stamps:
+    return {path: stamp(path) for path in dict.fromkeys(paths)}
 
 
 class Matcher:
@@ -78,7 +79,7 @@ class Matcher:
         self._precision, self._calibration = fastest_precision(self._model.device), model.record.calibration
         self._detector_settings = DetectorSettings(model=detector, threshold=threshold)
         self._key = digest(stored and stored.digest, model.record.sources, self._precision, code_version())
-        self._opened: dict[Path, tuple[list[Path], list[object], Described]] = {}
+        self._opened: dict[Path, tuple[Stamps, Described]] = {}
 
     @cached_property
     def _detector(self) -> PersonDetector:
@@ -86,43 +87,46 @@ class Matcher:
 
     def describe(self, source: Source) -> Described:
         """Find and describe the people of a source. A folder's or a groups.csv's descriptions are cached on disk."""
-        path = Path(source) if isinstance(source, str | os.PathLike) else None
+        path = user_path(source) if isinstance(source, str | os.PathLike) else None
         if path is None or not (path.is_dir() or table_in(path)):
-            return self._describe(views_of(source), Store(None), str(path or "the pictures given"))
-        listed = [table] if (table := table_in(path)) else list_pictures(path)
+            return self._describe(source, Store(None), str(path or "the pictures given"))[0]
+        listed = [*filter(None, [table_in(path)]), *(list_pictures(path) if path.is_dir() else [])]
         if path in self._opened:
-            pictures, stamps, described = self._opened[path]
-            if stamps == _stamps(listed + pictures):
+            stamps, described = self._opened[path]
+            if stamps == _stamps([*stamps, *listed]):
                 return described
-        listing, views = _stamps(listed), views_of(path)
-        pictures = [view.image for view in views] if table else []
-        stamps = listing + _stamps(pictures)
+        listing = _stamps(listed)
         store = Store(cache_folder("descriptions") / f"{digest(self._key, str(path.resolve()))}.pt")
-        described = self._describe(views, store, str(path))
-        self._opened[path] = pictures, stamps, described
+        described, stamps = self._describe(path, store, str(path))
+        self._opened[path] = stamps | listing, described
         return described
 
-    def _describe(self, views: list[View], store: Store, name: str) -> Described:
-        views, skipped = with_people(views, lambda: self._detector, store.extents)
+    def _describe(self, source: Source, store: Store, name: str) -> tuple[Described, Stamps]:
+        """With the stamps that its pictures had before they were read."""
+        notes, unlisted = list[str](), list[str]()
+        views = views_of(source, notes.append, unlisted.append)
+        stamps = _stamps(view.image for view in views)
+        views, skipped = with_people(views, lambda: self._detector, store.known)
         if not views:
             raise InputError("\n  ".join([f"nothing to match in {name}", *(skipped[:10] or ["it has no pictures"])]))
         views, features = store.describe(self._model, views, self._precision)
-        return Described(views, assemble(views, features, self._model.device), skipped)
+        return Described(views, assemble(views, features, self._model.device), skipped + unlisted, notes), stamps
 
     @torch.no_grad()
     def match(self, query: Source | Described, gallery: Source | Described, top: int = 5) -> Matches:
-        """The `top` gallery views for each query view. A view never matches itself."""
+        """The `top` gallery views for each query view. A view never matches itself, or a copy of itself."""
         if top < 1:
             raise InputError(f"top is {top}, and has to be at least 1")
         asked, searched = (side if isinstance(side, Described) else self.describe(side) for side in (query, gallery))
         model, device = self._model, self._model.device
         comparison = compare(model.matcher, asked.descriptions, searched.descriptions, model.shortlist)
         found: list[tuple[int, int, float]] = []
+        everyone = np.arange(len(searched.views))
         for block in asked.descriptions.blocks(torch.arange(len(asked.views), device=device), searched.descriptions):
             for row, scores in zip(block.tolist(), comparison.scores(block).cpu(), strict=True):
-                itself = searched.columns.get(asked.views[row].key, [])
+                itself = asked.footprints.same(np.full_like(everyone, row), searched.footprints, everyone)
                 scores[itself] = -torch.inf
-                values, columns = scores.topk(min(top, len(scores) - len(itself)))
+                values, columns = scores.topk(min(top, int((~itself).sum())))
                 found += [(row, *best) for best in zip(columns.tolist(), values.tolist(), strict=True)]
         pairs = torch.tensor([pair[:2] for pair in found], dtype=torch.long, device=device).view(-1, 2)
         rankings = [Ranking(view, []) for view in asked.views]
@@ -135,4 +139,5 @@ class Matcher:
             matches.append(
                 Match(asked.views[row], searched.views[column], len(matches) + 1, score, probability, explanation)
             )
-        return Matches(rankings, list(dict.fromkeys(asked.skipped + searched.skipped)), model.needs.depth)
+        skipped, notes = dict.fromkeys(asked.skipped + searched.skipped), dict.fromkeys(asked.notes + searched.notes)
+        return Matches(rankings, list(skipped), list(notes), model.needs.depth)

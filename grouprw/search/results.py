@@ -2,12 +2,12 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 from grouprw.perception.settings import DepthSettings
 from grouprw.search.page import write_page
 from grouprw.search.ranking import Match, Ranking
-from grouprw.spreadsheet import write_csv
+from grouprw.spreadsheet import csv_bytes
+from grouprw.storage import together, user_path
 
 HEADER = ["query", "query_group", "rank", "gallery", "gallery_group", "score", "probability", "people", "left_out"]
 
@@ -18,6 +18,8 @@ class Matches:
     """One for each usable query."""
     skipped: list[str]
     """Each picture that could not be used, and why."""
+    notes: list[str]
+    """What a file of labels held that was not used."""
     depth: DepthSettings
 
     def __str__(self) -> str:
@@ -27,16 +29,17 @@ class Matches:
             for match in ranking.matches:
                 probability = "" if match.probability is None else f"  {match.probability:4.0%}"
                 lines.append(f"  {match.rank}. {match.score:7.2f}{probability}  {match.gallery.title}")
-        return "\n".join(lines + [f"Skipped {reason}" for reason in self.skipped])
+        return "\n".join(lines + [f"Skipped {reason}" for reason in self.skipped] + self.notes)
 
     def __repr__(self) -> str:
         return str(self)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write matches.csv and a self-contained index.html. In both, people are numbered from 1."""
+        """Write matches.csv and a self-contained index.html, both or neither. In them, people are numbered from 1."""
         rows = [_row(match) for ranking in self.rankings for match in ranking.matches]
-        write_csv(Path(folder) / "matches.csv", HEADER, rows)
-        write_page(Path(folder) / "index.html", self.rankings, self.skipped, self.depth)
+        with together([user_path(folder) / name for name in ("matches.csv", "index.html")]) as (table, page):
+            table.write(csv_bytes(HEADER, rows))
+            write_page(page, self.rankings, self.skipped, self.depth)
 
 
 def _row(match: Match) -> list[object]:

@@ -1,4 +1,4 @@
-"""What can be matched: pictures, arrays, folders and groups.csv files."""
+"""What can be matched: pictures, arrays, folders and files of labels."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from grouprw.data.pictures import MAX_PIXELS, Extents, list_pictures, verify
-from grouprw.data.readers.table import read_table
+from grouprw.data.decoding import MAX_PIXELS
+from grouprw.data.pictures import Known, list_pictures, verify
+from grouprw.data.readers.files import ENDINGS, read_labels
+from grouprw.data.readers.labels import Note
 from grouprw.data.view import Member, View
 from grouprw.errors import InputError
-from grouprw.perception.detector import PersonDetector
+from grouprw.perception.detector import PersonDetector, could_show_people
+from grouprw.storage import user_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +31,18 @@ Source = Item | Sequence[Item]
 
 
 def table_in(path: Path) -> Path | None:
-    """The groups.csv that a path stands for, if any."""
+    """The file of labels that a path stands for, if any."""
     table = path / "groups.csv" if path.is_dir() else path
-    return table if table.suffix.lower() in (".csv", ".tsv") and table.is_file() else None
+    return table if table.suffix.lower() in ENDINGS and table.is_file() else None
 
 
-def views_of(source: Source) -> list[View]:
-    """Unverified views. A picture that came without boxes is a view without members."""
+def views_of(source: Source, note: Note, skip: Note) -> list[View]:
+    """Unverified views. A picture that came without boxes is a view without members.
+
+    `note` hears what a file of labels leaves unused, and `skip` of each picture that a folder's groups.csv lacks.
+    """
     items = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
-    return [view for number, item in enumerate(items, 1) for view in _views(item, f"array {number}")]
+    return [view for number, item in enumerate(items, 1) for view in _views(item, f"array {number}", note, skip)]
 
 
 def group_folders(root: Path) -> tuple[list[View], list[str]]:
@@ -48,7 +54,7 @@ def group_folders(root: Path) -> tuple[list[View], list[str]]:
     return views, [f"{picture}: not in a group's folder" for picture, parts in places.items() if len(parts) == 1]
 
 
-def _views(item: Item, name: str) -> list[View]:
+def _views(item: Item, name: str, note: Note, skip: Note) -> list[View]:
     photo = item if isinstance(item, Photo) else Photo(item)
     if isinstance(pixels := photo.image, np.ndarray):
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
@@ -56,9 +62,16 @@ def _views(item: Item, name: str) -> list[View]:
         if pixels.size > 3 * MAX_PIXELS:
             raise InputError(f"{name} has more than the limit of {MAX_PIXELS:,} pixels")
         return [View(Path(name), _members(photo.boxes, name), pixels=pixels.copy())]
-    path = Path(pixels)
+    path = user_path(pixels)
     if photo.boxes is None and (table := table_in(path)):
-        return read_table(table)
+        views = read_labels([table], note)
+        if path.is_dir():  # whoever corrected the table may have meant to leave these out
+            listed = {view.image for view in views}
+            others = [picture for picture in list_pictures(path) if picture not in listed]
+            files = {picture.resolve() for picture in listed} if others else listed
+            for picture in (picture for picture in others if picture.resolve() not in files):
+                skip(f"{picture}: it has no row in {table}")
+        return views
     if photo.boxes is None and path.is_dir():
         return [View(picture, ()) for picture in list_pictures(path)]
     return [View(path, _members(photo.boxes, str(path)))]
@@ -77,7 +90,7 @@ def _members(boxes: ArrayLike | None, name: str) -> tuple[Member, ...]:
 
 
 def with_people(
-    views: Sequence[View], detector: Callable[[], PersonDetector], known: Extents | None = None
+    views: Sequence[View], detector: Callable[[], PersonDetector], known: Known | None = None
 ) -> tuple[list[View], list[str]]:
     """The usable views, verified and with people detected where they had none, and why each other is not usable."""
     skipped: list[str] = []
@@ -93,6 +106,10 @@ def with_people(
             continue
         if complete.members:
             usable.append(complete)
-        else:
+        elif could_show_people(view):
             skipped.append(f"{view.image}: nobody was found in it")
+        else:
+            skipped.append(
+                f"{view.image}: at {view.extent[0]} x {view.extent[1]} pixels, it is too small to show anyone"
+            )
     return usable, skipped

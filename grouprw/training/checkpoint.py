@@ -18,9 +18,11 @@ from safetensors.torch import load_file
 
 from grouprw.config.layers import resolve
 from grouprw.config.schema import Config, RandomWalkConfig
-from grouprw.errors import InputError
+from grouprw.errors import InputError, ModelUnavailable
 from grouprw.evaluation.calibration import Calibration
-from grouprw.storage import atomic, digest, file_digest
+from grouprw.hub import loading
+from grouprw.storage import digest, file_digest, user_path
+from grouprw.tensor_files import require_intact, save_tensors
 
 FORMAT = 2
 RENAMED_IN_2 = {r"^classifier$": "loss.prototypes", r"^matcher\.price\.": "matcher.unmatched_cost."}
@@ -38,7 +40,7 @@ class Record(BaseModel):
     """Optimiser steps of the run that trained the weights."""
     dataset: str = ""
     seen: frozenset[str] = frozenset()
-    """Keys of the views that the weights were trained on, by this run or one that it started from."""
+    """Traces of the views that the weights were trained on, by this run or one that it started from."""
     calibration: Calibration | None = None
     standalone_args: dict[str, Any] = Field(default_factory=dict)
     """Arguments of the encoder that take the place of those which name a file or the model hub."""
@@ -99,11 +101,12 @@ class Checkpoint:
 def read_checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
     """Open a checkpoint file, an export's folder, or an export on the model hub."""
     name = os.fspath(source)
-    path = _download(name) if _on_the_hub(name) else Path(name)
+    path = _download(name) if _on_the_hub(name) else user_path(name)
     if path.is_dir():
         return _read_export(path, name)
     if not path.is_file():
         raise InputError(f"no checkpoint file {name}")
+    require_intact(path)
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError:
@@ -125,12 +128,12 @@ def _on_the_hub(name: str) -> bool:
 def _download(name: str) -> Path:
     repository, _, revision = name.removeprefix("hf-hub:").partition("@")
     try:
-        wanted = [WEIGHTS, CONFIG, CALIBRATION, f"{DEPTH}/*"]
-        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
+        with loading(name, repository):
+            wanted = [WEIGHTS, CONFIG, CALIBRATION, f"{DEPTH}/*"]
+            return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
+    except ModelUnavailable as error:
         raise InputError(
-            f"{name} is not a file or a folder here, and the model hub does not give it: {cause}"
+            f"{name} is not a file or a folder here, and the model hub does not give it: {error.cause}"
         ) from None
 
 
@@ -147,6 +150,8 @@ def _read_export(folder: Path, name: str) -> Checkpoint:
             raise InputError(f"{file} is damaged or truncated: {error}") from None
     weights, plain, calibration = contents
     if isinstance(plain, dict) and isinstance(plain.get("config"), dict):
+        if (written := plain.pop("weights", None)) and written != file_digest(files[0]):
+            raise InputError(f"{files[0]} is damaged: it is not the file that {CONFIG} was written for")
         plain["calibration"] = calibration
         if (folder / DEPTH).is_dir():
             plain["config"]["model.depth.model"] = str((folder / DEPTH).absolute())
@@ -158,11 +163,9 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         try:
-            with atomic(Path(path)) as file:
-                torch.save(checkpoint, file)
-        except (OSError, RuntimeError) as error:  # torch reports a failed write as either
-            cause = error if isinstance(error, OSError) else error.__context__ or error
+            save_tensors(checkpoint, Path(path))
+        except OSError as error:
             raise InputError(
-                f"{path} cannot be written ({cause}). An earlier one is still whole: make room and run the same"
-                " command to resume"
+                f"{path} cannot be written ({error.strerror}). An earlier one is still whole: make room and run the"
+                " same command to resume"
             ) from None

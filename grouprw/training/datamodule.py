@@ -16,12 +16,14 @@ from grouprw.config.files import flatten, read_layer
 from grouprw.config.layers import resolve
 from grouprw.config.schema import Config
 from grouprw.data.batches import TrainingBatches, batches_per_epoch, identities
-from grouprw.data.dataset import Dataset, load_dataset, repeated_groups
+from grouprw.data.dataset import Dataset, load_dataset
+from grouprw.data.splits import repeated_groups
 from grouprw.errors import InputError
 from grouprw.evaluation.protocol import Task
 from grouprw.hardware import default_device
 from grouprw.perception.detector import PersonDetector, with_detected_boxes
 from grouprw.perception.needs import Needs, as_seen, cached_crops, prepare
+from grouprw.progress import say
 from grouprw.training.checkpoint import read_checkpoint
 from grouprw.training.describe import ViewLoader
 from grouprw.training.loader import TrainingLoader
@@ -65,6 +67,8 @@ class GroupDataModule(LightningDataModule):
         start = time.perf_counter()
         dataset = load_dataset(self.settings, self.trust)
         self.seconds += time.perf_counter() - start
+        for note in dataset.notes:
+            say(note)
         return dataset
 
     @cached_property

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -10,6 +9,7 @@ from safetensors.torch import save_file
 
 from grouprw.class_paths import Trust
 from grouprw.errors import InputError
+from grouprw.storage import file_digest, scratch_folder
 from grouprw.training.checkpoint import CALIBRATION, CONFIG, DEPTH, WEIGHTS, read_checkpoint
 from grouprw.training.model_card import model_card
 from grouprw.training.module import GroupReID
@@ -30,14 +30,12 @@ def export_model(source: str, out: Path, trust: Trust, onnx: bool) -> str:
     if model.record.calibration is None:  # the code that it was fitted to has changed
         plain["calibration"] = None
     _refuse_paths({f"model.encoder.init_args.{name}": value for name, value in record.standalone_args.items()}, source)
-    out.absolute().parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", f".{out.name}.", out.absolute().parent) as scratch:
-        (folder := Path(scratch, "export")).mkdir()
+    with scratch_folder(out.absolute()) as folder:
         if (depth := model.needs.depth).source == "dpt" and Path(depth.model).is_dir():
             shutil.copytree(depth.model, folder / DEPTH, ignore=shutil.ignore_patterns(".*"))
         save_file({name: each.contiguous().clone() for name, each in model.state_dict().items()}, folder / WEIGHTS)
         (folder / CALIBRATION).write_text(json.dumps(plain.pop("calibration")) + "\n")
-        (folder / CONFIG).write_text(json.dumps(plain, indent=1) + "\n")
+        (folder / CONFIG).write_text(json.dumps(plain | {"weights": file_digest(folder / WEIGHTS)}, indent=1) + "\n")
         shutil.copymode(folder / CONFIG, folder / WEIGHTS)  # safetensors makes its file private
         checked = ""
         if onnx:

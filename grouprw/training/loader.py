@@ -1,5 +1,8 @@
 """The training loader: one endless stream of batches, handed out an epoch at a time."""
 
+import os
+import signal
+import threading
 from collections.abc import Iterator
 from itertools import count
 
@@ -7,6 +10,20 @@ from lightning.pytorch import Trainer
 from torch.utils.data import DataLoader
 
 from grouprw.data.batches import TrainingBatch, TrainingBatches
+
+
+def _obey_only_the_parent(_: int) -> None:
+    """SLURM signals every process of a job, and a worker that ended would take the step under way with it."""
+    if not hasattr(signal, "sigwaitinfo"):
+        return
+    signal.pthread_sigmask(signal.SIG_BLOCK, numbers := {signal.SIGTERM, signal.SIGUSR1})
+
+    def wait() -> None:
+        while signal.sigwaitinfo(numbers).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 class TrainingLoader:
@@ -30,10 +47,15 @@ class TrainingLoader:
         for _ in range(self.length):
             number = self._wanted()
             if self._stream is None or number != self._next:
-                numbers = count(number)
-                self._stream = iter(
-                    DataLoader(self.batches, None, sampler=numbers, num_workers=self.workers, pin_memory=self.pinned)
+                loader = DataLoader(
+                    self.batches,
+                    batch_size=None,
+                    sampler=count(number),
+                    num_workers=self.workers,
+                    pin_memory=self.pinned,
+                    worker_init_fn=_obey_only_the_parent,
                 )
+                self._stream = iter(loader)
             self._next = number + 1
             yield next(self._stream)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from grouprw.models.losses.step import Step, named_losses
 from grouprw.models.neck import Neck
 from grouprw.models.settings import ModelSettings
 from grouprw.perception.needs import Needs
+from grouprw.tensor_files import require_intact
 from grouprw.training import restoring
 from grouprw.training.checkpoint import Checkpoint, Record, read_checkpoint, upgrade
 from grouprw.training.datamodule import GroupDataModule
@@ -174,7 +176,7 @@ class GroupReID(LightningModule):
         lengths = TrainerSettings.model_validate({name: limit for name, limit in limits.items() if limit > 0})
         record.config = record.config.model_copy(update={"data": data.settings, "seed": data.seed, "trainer": lengths})
         record.dataset, record.extended_from = data.dataset.name, []
-        record.seen |= data.dataset.keys("train")
+        record.seen |= data.dataset.traces
 
     def configure_optimizers(self) -> Any:
         assert self.loss is not None
@@ -217,7 +219,7 @@ class GroupReID(LightningModule):
         if hasattr(self.matcher, "fit_training_set") and not self.record.fitted:
             show_training_split(self, self.matcher, self._data)
             self.record.fitted = True
-            self.record.seen |= self._data.dataset.keys("train")
+            self.record.seen |= self._data.dataset.traces
 
     def on_validation_epoch_start(self) -> None:
         self._start_evaluation("val")
@@ -254,6 +256,8 @@ class GroupReID(LightningModule):
         del self._evaluation
         if self.results and not (split == "test" and self.trainer.fast_dev_run):  # type: ignore[attr-defined]
             metrics = {f"{split}/{name}": value for name, value in self.results.metrics.items() if value is not None}
+            if split == "test":
+                metrics["test/cameras_known"] = float(self.results.task.cameras_known)
             self.log_dict(metrics, sync_dist=True, reduce_fx="max")  # every process has the same figures
 
     def predict_step(self, batch: CropBatch, batch_idx: int = 0) -> dict[str, Tensor]:
@@ -266,7 +270,10 @@ class GroupReID(LightningModule):
         checkpoint["grouprw"] = self.record.plain() | {"fitted": self.record.fitted and stored}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.trainer.ckpt_path:
+            require_intact(Path(self.trainer.ckpt_path))
         stored, weights = upgrade(checkpoint, str(self.trainer.ckpt_path)), checkpoint["state_dict"]
+        restoring.require_same_grid(str(self.trainer.ckpt_path), weights, self.settings, stored.config.model.slots())
         restoring.take_shapes(self.matcher, weights)
         if self.trainer.state.fn != "fit":  # the loss may not have been built, and is not needed
             own = {name: tensor for name, tensor in self.state_dict().items() if name.startswith("loss.")}

@@ -3,6 +3,7 @@
 import math
 
 import torch
+import torch.distributed as dist
 import torch.nn.functional as F
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
@@ -38,8 +39,14 @@ def everyone(parts: Tensor, total: int, trainer: Trainer) -> Tensor:
     """(N, P, D) from each process's interleaved share, with the gradients of a single process."""
     if trainer.world_size == 1:
         return parts
-    padded = F.pad(parts, (0, 0, 0, 0, 0, math.ceil(total / trainer.world_size) - len(parts)))
-    return trainer.strategy.all_gather(padded, sync_grads=True).transpose(0, 1).flatten(0, 1)[:total]
+    padded = F.pad(parts, (0, 0, 0, 0, 0, math.ceil(total / trainer.world_size) - len(parts))).contiguous()
+    shares = [torch.empty_like(padded) for _ in range(trainer.world_size)]
+    dist.all_gather(shares, padded.detach())
+    # Every process computes the same loss, so each has the whole gradient of its own share. DDP will average them.
+    shares[trainer.global_rank] = padded
+    if padded.requires_grad:
+        padded.register_hook(lambda gradient: gradient * trainer.world_size)
+    return torch.stack(shares, 1).flatten(0, 1)[:total]
 
 
 class UnusedParameters:

@@ -1,5 +1,6 @@
 """Putting a checkpoint's weights into a model whose slots the user may have changed."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -63,6 +64,7 @@ def restored_record(checkpoint: Checkpoint, settings: ModelSettings, fresh: Reco
     sources = {key: value for key, value in stored.sources.items() if key != "model.matcher.source"} | fresh.sources
     before, now = stored.config.model.slots().matcher, settings.matcher
     same = before.class_path == now.class_path and (isinstance(now, Default) or before.init_args == now.init_args)
+    same = same and settings.encoder.size == stored.config.model.slots().encoder.size
     dropped = {} if same and sources == stored.sources else {"calibration": None, "fitted": False}
     return stored.model_copy(update={"config": config, "sources": sources, "objects": fresh.objects, **dropped})
 
@@ -99,7 +101,18 @@ def load_weights(model: nn.Module, settings: ModelSettings, checkpoint: Checkpoi
             f"{checkpoint.name} does not fit the model: {name} has shape {found.get(name)}, not {wanted.get(name)}"
             + "".join(f"\n  {key} is {now[key]}, but {before.get(key)} in the checkpoint" for key in keys)
         )
+    require_same_grid(checkpoint.name, stored, settings, trained)
     model.load_state_dict(state | stored)
+
+
+def require_same_grid(name: str, weights: Collection[str], settings: ModelSettings, trained: ModelSettings) -> None:
+    """Crops of another shape can have as many patches, and would be given the positions of other places."""
+    now, before = list(settings.encoder.size), list(trained.encoder.size)
+    if now != before and any(re.match(r"encoder\..*(pos_?emb|position|rel_pos)", each) for each in weights):
+        raise InputError(
+            f"{name} does not fit the model: its encoder has learnt the positions in crops of {before}, and"
+            f" model.encoder.size is {now}. The size is the height and then the width"
+        )
 
 
 def _shape(tensor: object) -> tuple[int, ...]:

@@ -1,10 +1,11 @@
 """A reader of the user's own, and the checks on what it returns."""
 
 import inspect
+from dataclasses import replace
 from pathlib import Path
 
 from grouprw.class_paths import Trust, build, build_nested, check_arguments, load_class
-from grouprw.data.readers.table import KEYWORDS
+from grouprw.data.readers.labels import each_once, one_spelling, split_and_role
 from grouprw.data.view import Member, View
 from grouprw.errors import InputError
 from grouprw.settings import Component
@@ -23,7 +24,15 @@ def read_with(reader: Component, root: Path, trust: Trust) -> list[View]:
     views = [_checked(view, f"{path}, view {number}") for number, view in enumerate(read(root, **arguments) or (), 1)]
     if not views:
         raise InputError(f"{KEY}: {path} found no views in {root}")
-    return views
+    origins, members = [view.origin for view in views], [member for view in views for member in view.members]
+    groups, cameras = (one_spelling(f, [getattr(view, f) for view in views], origins) for f in ("group", "camera"))
+    people = iter(one_spelling("person", [each.person for each in members], [each.origin for each in members]))
+    return [
+        replace(
+            view, members=each_once(m._replace(person=next(people)) for m in view.members), group=group, camera=seen
+        )
+        for view, group, seen in zip(views, groups, cameras, strict=True)
+    ]
 
 
 def _checked(view: object, origin: str) -> View:
@@ -33,9 +42,7 @@ def _checked(view: object, origin: str) -> View:
     group, camera, split, role = (_text(label) for label in (view.group, view.camera, view.split, view.role))
     if not group:
         raise InputError(f"{origin}: group is empty")
-    for name, value in (("split", split), ("role", role)):
-        if value not in ("", *KEYWORDS[name]):
-            raise InputError(f"{origin}: {name} is {value!r}, not {' or '.join(KEYWORDS[name])}")
+    split, role = split_and_role(split, role, origin)
     try:
         members = [
             Member((float(x1), float(y1), float(x2), float(y2)), _text(person), where or origin)

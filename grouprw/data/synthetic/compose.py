@@ -8,7 +8,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from grouprw.data.pictures import encode_picture
+from grouprw.data.decoding import encode_picture
 from grouprw.data.readers.table import write_table
 from grouprw.data.view import Member, View
 from grouprw.errors import InputError

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from filelock import FileLock
 
 from grouprw.data.synthetic import compose
+from grouprw.locks import lease_on
 from grouprw.storage import cache_folder, digest, file_digest
 
 CAMERA_GAINS = {1: (1.0, 0.95, 0.85), 2: (0.55, 0.7, 0.9)}
@@ -45,7 +45,7 @@ def demo_folder() -> Path:
     """Draw the dataset into the cache, unless this very code has drawn it before."""
     folder = cache_folder("demo") / digest(file_digest(Path(__file__)), file_digest(Path(compose.__file__)))[:8]
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    with lease_on(folder):
         if not (folder / "groups.csv").exists():
             compose.compose(DrawnPeople(160), folder, seed=0, test_people=40, train_groups=120, test_groups=40)
     return folder

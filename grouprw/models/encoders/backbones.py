@@ -15,7 +15,8 @@ from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from grouprw.data.crops import Size
-from grouprw.errors import InputError, loading
+from grouprw.errors import InputError
+from grouprw.hub import loading
 from grouprw.models.encoders.settings import TimmSettings
 from grouprw.models.encoders.stems import Patches
 
@@ -24,16 +25,24 @@ AFTER_FEATURES = ("head", "fc_norm", "attn_pool")
 """Layers that pool what `forward_features` gives, and are never run."""
 
 
+def _repository(backbone: str, pretrained: bool = True) -> str | None:
+    """Where on the hub timm will look, if it will."""
+    source, _, place = backbone.partition(":")
+    if place:
+        return place.partition("@")[0] if source == "hf-hub" else None
+    return getattr(timm.get_pretrained_cfg(backbone), "hf_hub_id", None) if pretrained else None
+
+
 def architecture_of(settings: TimmSettings) -> tuple[str, dict[str, Any]]:
     """The name and the arguments that build the backbone from timm's code alone."""
-    source, _, place = settings.backbone.partition(":")
+    place = settings.backbone.partition(":")[2]
     name, arguments = settings.backbone, dict[str, Any]()
     if place:
-        with loading(settings.backbone):
-            repository, _, revision = place.partition("@")
-            hub = source == "hf-hub"
+        repository = _repository(settings.backbone)
+        with loading(settings.backbone, repository):
+            revision = place.partition("@")[2] or None
             path = (
-                hf_hub_download(repository, "config.json", revision=revision or None) if hub else f"{place}/config.json"
+                hf_hub_download(repository, "config.json", revision=revision) if repository else f"{place}/config.json"
             )
             described = json.loads(Path(path).read_bytes())
         if "architecture" not in described:
@@ -53,7 +62,7 @@ def create_backbone(settings: TimmSettings, architecture: str, size: Size, pretr
     options: dict[str, Any] = {**(settings.backbone_args or {}), "num_classes": 0}
     options |= ({"img_size": size} if fixed else {}) | (CLIP if settings.variant == "clip" else {})
     create = partial(timm.create_model, settings.backbone, pretrained, **options)
-    with loading(settings.backbone):
+    with loading(settings.backbone, _repository(settings.backbone, pretrained)):
         try:
             return _with_drop_path(create, settings.drop_path)
         except (TypeError, AssertionError, RuntimeError) as error:

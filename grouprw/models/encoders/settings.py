@@ -1,11 +1,16 @@
 """The `model.encoder` section of a config."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt
 
-from grouprw.settings import UNSET, Settings, Share, Side
+from grouprw.settings import UNSET, Settings, Share, Side, UserPath
+from grouprw.storage import user_path
+
+
+def _from_home(backbone: str) -> str:
+    source, _, place = backbone.partition(":")
+    return f"{source}:{user_path(place)}" if source == "local-dir" and place.startswith("~") else backbone
 
 
 class EncoderSlot(Settings):
@@ -20,7 +25,7 @@ class EncoderSlot(Settings):
 
 
 class TimmSettings(Settings):
-    backbone: Annotated[str, Field(pattern=r"^([\w.-]+|(hf-hub|local-dir):.+)$")] = (
+    backbone: Annotated[str, Field(pattern=r"^([\w.-]+|(hf-hub|local-dir):.+)$"), AfterValidator(_from_home)] = (
         "vit_base_patch16_224.augreg2_in21k_ft_in1k"
     )
     """A timm model: its name, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`."""
@@ -28,7 +33,7 @@ class TimmSettings(Settings):
     """More arguments for `timm.create_model`."""
     pretrained: bool = True
     """Start from the backbone's published weights."""
-    weights: Path | None = UNSET
+    weights: UserPath | None = UNSET
     """Start from this file instead: a person re-identification checkpoint, or a timm model's weights."""
     weights_size: tuple[Side, Side] | None = UNSET
     """Height and width of the crops that `weights` was trained on, if they cannot be told from the file."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from grouprw.errors import InputError
 from grouprw.models.encoders.backbones import AFTER_FEATURES, architecture_of, create_backbone, patch_of, restride
+from grouprw.models.encoders.compiling import compile_each, share_graphs
 from grouprw.models.encoders.settings import EncoderSlot, TimmSettings
 from grouprw.models.encoders.weight_files import read_weights
 from grouprw.models.encoders.weights import geometry_of, load_weights, report
@@ -34,6 +35,8 @@ class TimmEncoder(nn.Module):
                 layer.requires_grad_(False)
         if self.settings.checkpointing:
             self.backbone.set_grad_checkpointing()
+        if self.settings.compile:
+            share_graphs(self.backbone)
         self._attention = [module for module in self.backbone.modules() if getattr(module, "fused_attn", False)]
         self._compiled, self._off_grid = False, self._gives_tokens_off_a_grid()
         self.feature_shape = 1 + self.settings.parts, self.backbone.num_features
@@ -114,8 +117,7 @@ class TimmEncoder(nn.Module):
         for module in self._attention:  # on a CPU, the fused kernel's backward pass takes several times as long
             module.fused_attn = not (self.training and self.mean.is_cpu)
         if self.training and self.settings.compile and not self._compiled:
-            for block in self.backbone.blocks if patch_of(self.backbone) else self.backbone.children():
-                block.compile(dynamic=True)
+            compile_each(self.backbone.blocks if patch_of(self.backbone) else self.backbone.children())
             self._compiled = True
         with ExitStack() as stack:
             if self._compiled and not self.training:

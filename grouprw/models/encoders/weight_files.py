@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from grouprw.errors import InputError
+from grouprw.tensor_files import require_intact
 
 WRAPPERS = ("teacher", "state_dict", "model")
 PREFIXES = ("base.", "backbone.", "image_encoder.")
@@ -70,6 +71,7 @@ def _load(path: Path) -> Any:
     try:
         if path.suffix.lower() == ".safetensors":
             return load_file(path)
+        require_intact(path)
         with torch.serialization.safe_globals([(_Ignored, name) for name in BOOKKEEPING]):
             return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:

@@ -4,20 +4,22 @@ import copy
 import math
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from grouprw.progress import say
 from grouprw.runs.callbacks.monitor import require_finite
-from grouprw.runs.callbacks.requeue import Requeue
 from grouprw.runs.folder import RunFolder
+from grouprw.runs.signals import SIGNALS, Stopped
 from grouprw.training.module import GroupReID
 
 
 class Checkpoints(Checkpoint):
-    """Writes last.ckpt at intervals, at the end and before a requeue, and best.ckpt at the highest validation mAP."""
+    """Writes last.ckpt at intervals, at the end and on a signal, and best.ckpt at the highest validation mAP."""
 
-    def __init__(self, folder: RunFolder, requeue: Requeue) -> None:
-        self.folder, self.requeue, self.interval = folder, requeue, folder.config.trainer.checkpoint_interval
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder, self.interval = folder, folder.config.trainer.checkpoint_interval
         self.best, self.step = -math.inf, 0
         self._loop: dict[str, Any] = {}
         self._saving = False
@@ -30,6 +32,7 @@ class Checkpoints(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.step = trainer.global_step
+        SIGNALS.training()
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
         if trainer.global_step == self.step:  # gradients are still being accumulated
@@ -37,13 +40,15 @@ class Checkpoints(Checkpoint):
         self.step, self._loop = trainer.global_step, copy.deepcopy(trainer.fit_loop.state_dict())
         if self.step == trainer.max_steps:
             return
-        # Processes can agree only by waiting for each other, which they do at a log entry anyway.
-        meeting = trainer.world_size == 1 or self.step % self.folder.config.trainer.log_every_n_steps == 0
-        leaving = meeting and self.requeue.agreed()
-        if leaving or self.step % self.interval == 0:
+        asked = SIGNALS.asked
+        if trainer.world_size > 1:  # Lightning makes the processes wait for each other before the next batch anyway
+            asked = int(trainer.strategy.reduce(torch.tensor(asked, device=module.device), reduce_op="max"))
+        if asked or self.step % self.interval == 0:
             self._save(trainer)
-        if leaving:
-            self.requeue.leave()
+        if asked:
+            SIGNALS.asked = asked
+            say(f"Saved after step {self.step} of {trainer.max_steps}")
+            raise Stopped
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, GroupReID)
@@ -61,6 +66,7 @@ class Checkpoints(Checkpoint):
         module.fit_matcher()
         module.record.chosen = "stopped early" if trainer.global_step < trainer.max_steps else None
         self._save(trainer)
+        SIGNALS.saved()
 
     def _save(self, trainer: Trainer) -> None:
         require_finite(trainer.lightning_module)

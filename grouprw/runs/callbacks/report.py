@@ -8,7 +8,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from grouprw.progress import say
 from grouprw.report.figures import save_run_figures
-from grouprw.report.tables import METRICS
+from grouprw.report.tables import CAMERAS, METRICS
 from grouprw.runs.callbacks.monitor import Monitor
 from grouprw.runs.folder import RunFolder
 from grouprw.runs.metrics_file import write_metrics
@@ -50,10 +50,13 @@ class Report(Callback):
         metrics = write_metrics(self.folder, self.data.dataset, module.record, self.trained, results, extras)
         figures = save_run_figures(self.folder.path / "figures", results, module.needs.depth)
         if self.wandb:
-            self._summarise(results.metrics, results.cmc, figures)
+            self._summarise(results.metrics | {"cameras_known": results.task.cameras_known}, results.cmc, figures)
         if missing := metrics["queries_without_match"]:
             say(f"{missing} of {metrics['queries']} queries have no possible match and are not scored")
-        say(f"Test: {headline(metrics)}" + (" (cameras centred)" if metrics["centre_cameras"] else ""))
+        for caveat in results.task.caveats:
+            say(caveat)
+        centred = " (cameras centred)" if metrics["centre_cameras"] else ""
+        say(f"Test: {headline(metrics)}  cameras {CAMERAS[metrics['cameras_known']]}{centred}")
 
     def _summarise(self, metrics: Mapping[str, float | None], cmc: Sequence[float], figures: Sequence[Path]) -> None:
         import wandb
