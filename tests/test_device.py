@@ -1,0 +1,109 @@
+"""Training, testing and matching with each method, on a pretended GPU that refuses what CUDA would."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from pretended import GPU, pretended_gpus
+from support import QUIET, TINY, cli, logged, metrics, record, scores_in, stock_trainer, weights
+
+from grouprw import GroupDataModule, GroupReID, Matcher
+from grouprw.models.encoders.timm_encoder import TimmEncoder
+
+
+def test_the_pretence_is_as_strict_as_cuda():
+    with pretended_gpus():
+        there, here = torch.ones(3, device="cuda"), torch.ones(3)
+        assert (there * 2)[1:].device == GPU and there.cpu().is_cpu and here.to(there).is_cuda and here.is_cpu
+        assert (there + torch.tensor(1.0))[torch.tensor([0])].is_cuda and there.new_zeros(2).is_cuda
+        for mistake in (
+            lambda: there + here,
+            lambda: torch.cat([here, there]),
+            lambda: here[there.long()],
+            there.numpy,
+        ):
+            with pytest.raises((RuntimeError, TypeError)):
+                mistake()
+
+
+@pytest.mark.parametrize("bf16", [True, False], ids=["bf16", "fp16"])
+def test_training_uses_fused_attention_and_is_resumed(bf16, dataset, tiny_dpt, monkeypatch):
+    monkeypatch.setenv("GROUPRW_CACHE", "cache")
+    keys = "--model.depth.source", "dpt", "--model.depth.model", tiny_dpt, "--model.depth.size", 64
+    keys += "--data.root", dataset, "--run_dir", "run", "--trainer.precision", "auto", "--data.workers", 0
+    with pretended_gpus(bf16=bf16) as gpu:
+        cli("train", *TINY, *keys)
+        assert gpu.calls["scaled_dot_product_attention", True] >= 4 * 6  # steps, and blocks
+        cli("train", *TINY, *keys, "--trainer.max_steps", 6)
+    stored = torch.load("run/last.ckpt")
+    assert record("run").step == 6 and ("MixedPrecision" in stored) != bf16
+    assert all(tensor.isfinite().all() for tensor in weights("run").values())
+
+
+def test_training_gives_the_losses_that_a_cpu_gives(dataset):
+    keys = *TINY, "--data.root", dataset, "--data.workers", 0
+    cli("train", *keys, "--run_dir", "cpu")
+    with pretended_gpus():
+        cli("train", *keys, "--run_dir", "gpu")
+    assert logged("gpu", "loss/total") == pytest.approx(logged("cpu", "loss/total"), rel=1e-4) != {}
+
+
+METHODS = {
+    "random walk": ("--ckpt", "{}"),
+    "shortlisted and centred": ("--ckpt", "{}", "--model.matcher.shortlist", 3, "--data.centre_cameras", "true"),
+    "the paper's selection": ("--ckpt", "{}", "--model.matcher.selection", "paper"),
+    "assignment": ("--ckpt", "{}", "--model.matcher", "grouprw.AssignmentMatcher"),
+    "a matcher of the docs": ("--ckpt", "{}", "--model.matcher", "mine.Mean"),
+    "multi-granularity": ("--config", "multigrain.yaml"),
+    "multi-granularity, shortlisted": ("--config", "multigrain.yaml", "--model.shortlist", 3),
+    "multi-granularity on learned features": ("--config", "multigrain.yaml", "--ckpt", "{}"),
+}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_test_gives_the_figures_of_a_cpu(method, trained, dataset, mine):
+    keys = *(str(key).format(trained / "last.ckpt") for key in METHODS[method]), "--data.root", dataset, *QUIET
+    cli("test", *keys, "--run_dir", "cpu")
+    with pretended_gpus() as gpu:
+        cli("test", *keys, "--run_dir", "gpu")
+    assert gpu.calls.total() > 100 and scores_in("gpu") == pytest.approx(scores_in("cpu"))
+    assert metrics("gpu")["f_score"] == metrics("cpu")["f_score"]
+
+
+@pytest.mark.parametrize("with_checkpoint", [True, False])
+def test_matching_with_detection_writes_its_page(with_checkpoint, trained, dataset, tiny_detector, monkeypatch):
+    monkeypatch.setenv("GROUPRW_CACHE", "cache")
+    picture, checkpoint = next(dataset.rglob("*.jpg")), trained / "last.ckpt" if with_checkpoint else None
+    with pretended_gpus() as gpu:
+        for _ in range(2):  # the second reads the caches
+            found = Matcher(checkpoint, detector=str(tiny_detector), threshold=0).match(picture, dataset, top=2)
+        found.save("out")
+    assert gpu.calls["conv2d", False] and len(found.rankings[0].matches) == 2 and Path("out/index.html").exists()
+
+
+def test_a_stock_trainer_fits_and_predicts(dataset):
+    model, data = GroupReID.from_config(TINY[1]), GroupDataModule(dataset, workers=0, groups_per_batch=3)
+    with pretended_gpus():
+        trainer = stock_trainer(accelerator="gpu", devices=1, max_steps=2)
+        trainer.fit(model, data)
+        assert sum(len(batch["sizes"]) for batch in trainer.predict(model, data)) == len(data.dataset.test)
+
+
+def test_every_block_is_compiled_and_alike_blocks_share_a_graph(monkeypatch):
+    graphs, runs, compile_ = [], [], torch.compile
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return lambda *inputs: runs.append(graph) or graph(*inputs)
+
+    monkeypatch.setattr(torch, "compile", lambda *args, **kwargs: compile_(*args, **kwargs, backend=backend))
+    keys = {"backbone": "test_vit", "backbone_args": {"depth": 12}, "pretrained": False, "drop_path": 0.5}
+    plain, compiled = TimmEncoder((32, 16), **keys), TimmEncoder((32, 16), **keys, compile=True)
+    compiled.load_state_dict(plain.state_dict())
+    for people in (5, 7):
+        compiled(torch.rand(people, 32, 16, 3), torch.rand(people)).sum().backward()
+    assert len(runs) == 2 * 12 and len(graphs) == 2  # the first block drops nothing
+    inputs = torch.rand(3, 32, 16, 3), torch.rand(3)
+    assert compiled.eval()(*inputs).equal(plain.eval()(*inputs))
+    kept = compiled.backbone.blocks[-1].drop_path1.train()(torch.ones(4000, 2, 1))
+    assert kept.unique().tolist() == [0, 2] and float(kept.mean()) == pytest.approx(1, abs=0.1)
