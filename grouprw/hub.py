@@ -30,8 +30,8 @@ def _has_weights(repository: str) -> bool:
 
 
 @cache
-def _announce(repository: str) -> None:
-    print(f"Downloading {repository} from {constants.ENDPOINT}", file=sys.stderr, flush=True)
+def _say_once(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -44,9 +44,9 @@ def loading(model: str, repository: str | None) -> Iterator[None]:
     try:
         if repository and not offline:
             if not (downloaded := _has_weights(repository)):
-                _announce(repository)
+                _say_once(f"Downloading {repository} from {constants.ENDPOINT}")
             if (silence := _silence(constants.ENDPOINT)) and downloaded:
-                print(f"{silence}, so the earlier download of {repository} is used", file=sys.stderr)
+                _say_once(f"{silence}, so the earlier download of {repository} is used")
             constants.HF_HUB_OFFLINE = bool(silence)
         yield
     except (OSError, ValueError) as error:

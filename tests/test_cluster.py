@@ -59,7 +59,7 @@ def odd(dataset):
     return write_rows("odd", [row for row in rows if row["image"] != dropped])
 
 
-def test_one_and_two_processes_give_the_same_gradients_and_metrics(odd):
+def test_one_and_three_processes_give_the_same_gradients_and_metrics(odd):
     plain = "--data.augment", "null", "--model.encoder.drop_path", 0, "--trainer.max_steps", 1
     arguments = (
         "train",
@@ -73,16 +73,16 @@ def test_one_and_two_processes_give_the_same_gradients_and_metrics(odd):
         1e-7,
     )
     cli(*arguments, "--run_dir", "one")
-    assert "deprecated" not in finish(start(command(*arguments, "--run_dir", "two", "--trainer.devices", 2)))
+    assert "deprecated" not in finish(start(command(*arguments, "--run_dir", "three", "--trainer.devices", 3)))
     # After one step, Adam's first moment is a tenth of the gradient.
-    one, two = (
-        torch.load(f"{run}/last.ckpt", weights_only=True)["optimizer_states"][0]["state"] for run in ("one", "two")
+    one, three = (
+        torch.load(f"{run}/last.ckpt", weights_only=True)["optimizer_states"][0]["state"] for run in ("one", "three")
     )
-    assert len(one) == len(two) > 80 and max(state["exp_avg"].abs().max() for state in one.values()) > 0.01
+    assert len(one) == len(three) > 80 and max(state["exp_avg"].abs().max() for state in one.values()) > 0.01
     for key in one:
-        torch.testing.assert_close(two[key]["exp_avg"], one[key]["exp_avg"], rtol=1e-3, atol=2e-5)
-    assert metrics("two")["queries"] == 9 and metrics("two")["f_score"] == metrics("one")["f_score"]
-    assert scores_in("two") == pytest.approx(scores_in("one"))
+        torch.testing.assert_close(three[key]["exp_avg"], one[key]["exp_avg"], rtol=1e-3, atol=2e-5)
+    assert metrics("three")["queries"] == 9 and metrics("three")["f_score"] == metrics("one")["f_score"]
+    assert scores_in("three") == pytest.approx(scores_in("one"))
 
 
 def test_the_untrained_matcher_shares_its_work(odd):

@@ -123,7 +123,6 @@ def silent_hub(monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(Path("hub").absolute()))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(hub, "PATIENCE", 0.3)
-        hub._announce.cache_clear()
         yield constants.ENDPOINT
 
 

@@ -44,6 +44,15 @@ def test_seeds_are_pooled_repeats_count_once_and_protocols_stay_apart(write, cap
     assert printed.count("## CSG") == 3 and printed.count("Published for CSG") == 1 and "96.35" in printed
 
 
+def test_a_seeming_repeat_with_other_figures_is_never_hidden(write):
+    write("first", rank1=70)
+    write("second", rank1=40)
+    assert [(row["method"], row["rank1"]) for row in board()] == [
+        ("tiny", "70.0"),
+        ("tiny (folder=runs/second)", "40.0"),
+    ]
+
+
 def test_the_interval_is_over_groups_and_more_seeds_do_not_shrink_it(write):
     for seed in range(4):
         write(f"seed{seed}", seed=seed, by_group=[[4, 4, 4.0], [4, 0, 2.0]] * 50)

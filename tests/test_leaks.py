@@ -44,6 +44,7 @@ def test_a_copy_of_the_query_is_never_a_hit(how, dataset):
     queries = [row for row in rows_of(dataset) if row["role"] == "query"]
     gallery = [row | {"camera": "9", "role": "gallery"} for row in copied(queries, how)]
     task = Task(GroupDataModule(write_rows("copies", queries + gallery)).dataset.test)
+    assert not task.cameras_known
     assert task.copies == 10 == len(task.true_pairs) and task.judge(task.true_pairs[:, 0])[1].sum() == 10
     for row, column in task.true_pairs.tolist():
         assert task.views[task.queries[row]].image.stem not in task.views[task.gallery[column]].image.stem

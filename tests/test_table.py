@@ -74,6 +74,7 @@ VARIANTS = {
             "filename,group_id,person_id,camera_id,subset,role,xmin,ymin,xmax,ymax",
             "File Name,Group No.,Person #,Cam,Set,Role,Left,Top,Right,Bottom",
             "imagePath,groupId,personID,cameraName,dataSplit,role,bboxXMin,bboxYMin,bboxXMax,bboxYMax",
+            "imagefilename,groupnumber,personuid,cameraindex,datasetsplit,role,minx,miny,maxx,maxy",
             "img_path,gid,pid,camid,partition,role,x0,y0,x1,y1",
             "image_name,group-label,global_person_id,camera index,split,role,xtl,ytl,xbr (px),ybr (px)",
         )

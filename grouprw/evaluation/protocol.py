@@ -42,18 +42,17 @@ class Task:
         right = (first != second) & ~(named[first] & (cameras[first] == cameras[second]))
         self.copies = int((copied := footprints.same(first[right], footprints, second[right])).sum())
         """Pairs that their labels would make a match, but that are one view."""
+        contradicted = (named[first] & named[second])[right][copied].any()  # one picture under two cameras
         right[right] = ~copied
         self.true_pairs = torch.from_numpy(pairs[right])
         """(B, 2) rows among the queries and columns among the gallery."""
-        self.cameras_known = several and bool((named[first] & named[second])[right].all())
+        self.cameras_known = several and not contradicted and bool((named[first] & named[second])[right].all())
         """Whether every match is known to be from another camera."""
 
     @property
     def caveats(self) -> list[str]:
         """What a reader of the figures has to know."""
-        unknown = (
-            "Cameras are not known for every view, or there is only one: a match from the query's own camera counts"
-        )
+        unknown = "Cameras are missing, all the same or contradictory, so matches from the query's own camera may count"
         copies = f"{self.copies:,} pairs of views are copies of one picture, and do not count as matches"
         return [unknown] * (not self.cameras_known) + [copies] * bool(self.copies)
 

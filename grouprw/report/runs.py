@@ -14,6 +14,8 @@ class Run(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
+    folder: str = ""
+    """Where it was read, and no part of the file."""
     format: Annotated[int, Field(le=FORMAT)]
     rank1: Percent
     rank5: Percent
@@ -44,7 +46,8 @@ def read_runs(folders: list[Path]) -> tuple[list[Run], list[str]]:
     for folder in sorted(found):
         path = folder / "metrics.json"
         try:
-            runs.append((path.stat().st_mtime, Run.model_validate_json(path.read_bytes())))
+            run = Run.model_validate_json(path.read_bytes()).model_copy(update={"folder": str(folder)})
+            runs.append((path.stat().st_mtime, run))
         except FileNotFoundError:
             skipped.append(f"{folder}: no metrics.json yet")
         except OSError as error:

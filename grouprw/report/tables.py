@@ -64,14 +64,20 @@ class Table(NamedTuple):
 
 
 def tables_of(runs: list[Run]) -> list[Table]:
-    """A run that repeats an earlier one, such as a test of a checkpoint on its own dataset, counts once."""
+    """A run that repeats an earlier one, such as a test of a checkpoint on its own dataset, counts once.
+
+    One that only seems to, and has other figures, gets a row of its own under its folder's name.
+    """
     tables: dict[tuple[str, str, str], dict[tuple[str, str], dict[object, Run]]] = {}
     recorded = {run.fingerprint: run.cameras_known for run in runs if run.cameras_known is not None}
     for run in runs:
         protocol = run.protocol + (", detected boxes" if run.boxes == "detected" else "")
         cameras = CAMERAS[recorded.get(run.fingerprint) if run.cameras_known is None else run.cameras_known]
-        repeats = tables.setdefault((run.dataset, protocol, cameras), {}).setdefault((run.name, digest(run.recipe)), {})
-        earlier = repeats.get(key := (run.fingerprint, run.seed, run.trial))
+        rows, key = tables.setdefault((run.dataset, protocol, cameras), {}), (run.fingerprint, run.seed, run.trial)
+        earlier = rows.get((run.name, digest(run.recipe)), {}).get(key)
+        if earlier and max(abs(earlier.rank1 - run.rank1), abs(earlier.mAP - run.mAP)) > 0.05:
+            run, earlier = run.model_copy(update={"recipe": run.recipe | {"folder": run.folder}}), None
+        repeats = rows.setdefault((run.name, digest(run.recipe)), {})
         repeats[key] = run.model_copy(update={"seconds": earlier.seconds | run.seconds}) if earlier else run
     return [
         Table(*title, _rows([list(row.values()) for row in rows.values()])) for title, rows in sorted(tables.items())

@@ -7,12 +7,12 @@ from functools import cache
 from grouprw.errors import InputError
 
 LABELS = {
-    "image": "image img file filename filepath path imagefile imagepath imagename imgpath picture photo",
-    "group": "group grp gid groupid groupname",
-    "camera": "camera cam cid camid cameraid cameraname camno camnum kamera caméra cámara camara",
+    "image": "image img file path picture photo",
+    "group": "group grp gid",
+    "camera": "camera cam cid kamera caméra cámara camara",
     "split": "split subset set partition",
     "role": "role",
-    "person": "person pid personid personname pedestrian ped identity",
+    "person": "person pid pedestrian ped identity individual subject",
 }
 EDGES = {
     "x1": "x1 xmin minx xtl left xleft topleftx",
@@ -39,8 +39,10 @@ BOXES = (
 )
 """The first that a header has is read: beside corners, a width and a height are often the picture's."""
 FIELDS = {name: field for field, names in (LABELS | EDGES).items() for name in names.split()}
-OF_A_NAME = {"name", "label", "file", "path", "global", "data", "dataset"}
-OF_A_NUMBER = {"id", "ids", "uid", "uuid", "identifier", "no", "nr", "num", "number", "index", "idx", "code", "key"}
+A_NUMBER = "id|ids|uid|uuid|identifier|no|nr|num|number|index|idx|code|key"
+A_LABEL = re.compile(
+    f"(?:global|data|dataset)?({'|'.join(' '.join(LABELS.values()).split())})(?:name|label|file|path|({A_NUMBER}))*"
+)
 OF_A_BOX = {"bounding", "box", "bbox", "bb"}
 PIXELS = {"px", "pixel", "pixels"}
 NEVER_GUESSED = ("camera", "person")
@@ -57,10 +59,8 @@ def _meaning(heading: str) -> tuple[str | None, int]:
     words = words_of(heading)
     if (whole := "".join(words)) in LABELS or whole in CORNERS:
         return whole, 3
-    field = FIELDS.get(whole) or FIELDS.get("".join(w for w in words if w not in OF_A_NAME | OF_A_NUMBER))
-    if field in LABELS:
-        counts = field != "image" and words[0] in ("num", "number", "no", "nr")
-        return None if counts else field, int(field != "image" or not OF_A_NUMBER.intersection(words))
+    if whole != "dataset" and (label := A_LABEL.fullmatch(whole)):
+        return FIELDS[label[1]], int(FIELDS[label[1]] != "image" or not label[2])  # image_id may be a row's number
     field = FIELDS.get("".join(word for word in words if word not in OF_A_BOX | PIXELS))
     return field if field in EDGES else None, 1 + bool(OF_A_BOX.intersection(words))
 
@@ -80,7 +80,7 @@ def places_of(headings: Sequence[str], where: str) -> dict[str, int]:
             both = f"{headings[first[1]].strip()!r} and {headings[others[0][1]].strip()!r}"
             raise InputError(f"{where}: {field} is there twice, as {both}; name only the right one {field}")
     for heading in (heading for heading in headings if not field_of(heading)):
-        for field in map(FIELDS.get, words_of(heading)):
+        for field in map(field_of, words_of(heading)):
             if field in NEVER_GUESSED and field not in claims:
                 raise InputError(
                     f"{where}: {heading.strip()!r} may or may not say which {field} it is. If it does, name it"
