@@ -1,3 +1,4 @@
+import base64
 import struct
 import zlib
 from pathlib import Path
@@ -47,6 +48,25 @@ def test_other_formats_are_read_by_their_content(name):
     Image.fromarray(PIXELS).save(name, quality=100, subsampling="4:4:4")
     Path(name).rename("nameless")
     assert np.abs(read_picture(Path("nameless")).astype(int) - PIXELS).mean() < 5
+
+
+HEIC = """
+AAAAHGZ0eXBoZWljAAAAAG1pZjFoZWljbWlhZgAAAchtZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAAAAAAAAAAADRpbG9jAAAAAERA
+AAIAAQAAAAAB7AABAAAAAAAAAIcAAgAAAAACcwABAAAAAAAAACQAAAA4aWluZgAAAAAAAgAAABVpbmZlAgAAAAABAABodmMxAAAAABVpbmZlAgAAAQAC
+AABFeGlmAAAAAA5waXRtAAAAAAABAAABB2lwcnAAAADmaXBjbwAAAHZodmNDAQNwAAAAkAAAAAAAHvAA/P34+AAADwNgAAEAGEABDAH//wNwAAADAJAA
+AAMAAAMAHroCQGEAAQAqQgEBA3AAAAMAkAAAAwAAAwAeoCCBBZbq5Ka5uAhoMCAAAAMDIAAAAwAhYgABAAZEAcFzwIkAAAATY29scm5jbHgAAQANAAaA
+AAAAFGlzcGUAAAAAAAAAQAAAAEAAAAAoY2xhcAAAAEAAAAABAAAAIAAAAAEAAAAAAAAAAv///+AAAAACAAAAEHBpeGkAAAAAAwgICAAAAAlpcm90AwAA
+ABlpcG1hAAAAAAAAAAEAAQaBAgMFhIYAAAAaaXJlZgAAAAAAAAAOY2RzYwACAAEAAQAAALNtZGF0AAAAgygBrwngPfMi///yPzf//LDOy/vFxFe//8db
+w7/Ulg//5BV6YSgwK4fJZOV/OjuvTe0nzRSLF6VXROUsfyV5YE0dz5ScPKu0k7mrR5Zm03rO8lbypFTqxOw5etvY1hyVJ2YWxFMxWkiECHU6E8t7/aXr
+C6g/pw39+aqK+UFz2Mj7hoeOAAAABkV4aWYAAE1NACoAAAAIAAEBEgADAAAAAQAGAAAAAAAA
+"""
+"""Red beside blue in 64 x 32 pixels, to be shown turned to the right. Only a decoder is installed."""
+
+
+def test_a_phones_heic_is_read_and_turned():
+    Path("a.HEIC").write_bytes(base64.b64decode(HEIC))
+    pixels = read_picture(Path("a.HEIC"))
+    assert pixels.shape == (64, 32, 3) and (pixels[5, 5].argmax(), pixels[-5, 5].argmax()) == (0, 2)
 
 
 @pytest.mark.parametrize("progressive", [False, True])

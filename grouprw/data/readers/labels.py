@@ -48,8 +48,9 @@ def require_within_limits(path: Path, boxes: int = 0) -> None:
 
 def id_of(field: str, text: str) -> str:
     """What all spellings of one id have in common. It is empty for a box without a label."""
-    if not text.isascii():
-        text = "".join(c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf").strip()
+    if not (text.isascii() and text.isprintable()):
+        visible = (c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) not in ("Cc", "Cf"))
+        text = "".join(visible).strip()
     if NEGATIVE.fullmatch(text) or (field != "group" and NOBODY.fullmatch(text)):
         return ""
     if WHOLE_AS_FLOAT.fullmatch(text) and (number := Decimal(text.replace(",", "."))) == int(number):

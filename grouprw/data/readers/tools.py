@@ -40,7 +40,10 @@ def _coco(path: Path) -> Iterator[_Box]:
     from pycocotools.coco import COCO
 
     def attributes(entry: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: entry[key] for key in entry.keys() - GEOMETRY - {"attributes"}} | (entry.get("attributes") or {})
+        found = {key: entry[key] for key in entry.keys() - GEOMETRY}
+        for key in ("extra", "metadata", "attributes"):  # where different tools keep them
+            found |= found.pop(key, None) or {}
+        return found
 
     coco, origin = COCO(), str(path)
     subset = path.stem.rpartition("_")[2] if path.parent.name == "annotations" else path.absolute().parent.name
@@ -113,7 +116,7 @@ def read_tool_files(paths: Sequence[Path], note: Note) -> list[View]:
     if not corners:
         raise InputError(f"{paths[0]} has no boxes")
     require_pixels(np.array(corners), paths[0], rows)
-    if set(rows.split) == {"train"}:  # a tool's name for a dataset that nobody has split
+    if set(rows.split) in ({"train"}, {"val"}):  # a tool's name for a dataset that nobody has split
         rows = rows._replace(split=[""] * len(corners))
     return as_views(rows, corners, extents)
 
