@@ -174,6 +174,7 @@ def save_tiny_detector(folder):
     torch.manual_seed(0)
     backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=["stage4"])
     sizes = {f"{side}_{key}": 2 for side in ("encoder", "decoder") for key in ("layers", "attention_heads", "ffn_dim")}
+    sizes |= {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
     config = DetrConfig(backbone_config=backbone, d_model=16, num_queries=3, id2label={0: "person"}, **sizes)
     DetrForObjectDetection(config).save_pretrained(folder)
     DetrImageProcessor(size={"shortest_edge": 64, "longest_edge": 128}).save_pretrained(folder)

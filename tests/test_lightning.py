@@ -235,7 +235,7 @@ def test_compilation_runs_every_block_in_training_alone_and_changes_no_weight(da
         return lambda *arguments: calls.append(1) or graph(*arguments)
 
     with torch.compiler.set_stance("default", force_backend=backend):
-        compiled, _ = fitted(data, compile=True)
+        compiled, _ = fitted(data, compile=True, drop_path=0)  # compiled code draws other random numbers
         stock_trainer().test(compiled, datamodule=data)
     assert len(calls) == 2 * len(compiled.encoder.backbone.blocks)
-    torch.testing.assert_close(compiled.state_dict(), fitted(data)[0].state_dict())
+    torch.testing.assert_close(compiled.state_dict(), fitted(data, drop_path=0)[0].state_dict())

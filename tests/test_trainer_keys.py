@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -109,8 +110,17 @@ def test_a_run_resumes_exactly_from_any_step(accumulated, epochs, train, monkeyp
         assert read_checkpoint(f"at{step}/best.ckpt").record.step == read_checkpoint("run/best.ckpt").record.step
 
 
+class BadEnding(Callback):
+    """Makes the last validation the worst, which would otherwise be a matter of rounding."""
+
+    def on_validation_epoch_end(self, trainer, module):
+        if trainer.global_step == trainer.max_steps:
+            module.results = replace(module.results, mean_ap=0.0)
+
+
 def test_the_best_checkpoint_is_kept_and_the_last_is_tested(train):
-    train("--trainer.max_steps", 12, "--trainer.val_check_interval", 1, "--model.optimiser.lr", 0.05)
+    keys = "--model.optimiser.lr", 0.05, "--trainer.callbacks", f"{__name__}.BadEnding"
+    train("--trainer.max_steps", 12, "--trainer.val_check_interval", 1, *keys)
     validated, best = logged("run", "val/mAP"), read_checkpoint("run/best.ckpt").record
     assert best.step == max(validated, key=validated.get) < 12 == record("run").step == metrics("run")["step"]
     for name in ("best", "last"):
@@ -187,7 +197,7 @@ def test_a_run_can_do_without_logs_and_checkpoints(train):
 def test_a_list_of_gpus_reaches_the_trainer(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     config = resolve([("", {"trainer.devices": [0, 2], "trainer.precision": "16-mixed"})])
-    placed = trainer_module._hardware(config, {})
+    placed = trainer_module.hardware_arguments(config, {})
     assert (placed["accelerator"], placed["devices"], type(placed["strategy"]).__name__) == (
         "cuda",
         [0, 2],
