@@ -27,9 +27,9 @@ def _signs() -> np.ndarray:
     return bits.reshape(NUMBERS, -1).astype(np.int32) * 2 - 1
 
 
-def sketch_of(pixels: np.ndarray) -> str:
+def sketch_of(grey: np.ndarray) -> str:
     """Near those of the picture's copies, and far too short to show anything."""
-    thumbnail = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+    thumbnail = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     return (_signs() @ (thumbnail.ravel().astype(np.int32) - 128) // 4).astype(">i2").tobytes().hex()
 
 

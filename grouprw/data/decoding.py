@@ -91,18 +91,30 @@ def _as_bytes(pixels: np.ndarray) -> np.ndarray:
     return (whole >> (bits - 8)).astype(np.uint8)
 
 
-def require_whole(path: Path, content: bytes) -> None:
-    """A JPEG has no checksum, and OpenCV paints over what it cannot decode."""
-    if content.startswith(b"\xff\xd8") and _damaged(content):
-        body = content.rstrip(b"\0").removesuffix(b"\xff\xd9")
-        # Webcams fill their frames up with zeros. Where zeros stand for lost data, there is too little without them.
-        if not body.endswith(b"\0") or _damaged(body.rstrip(b"\0") + b"\0\0\xff\xd9"):
-            raise InputError(f"{path} is truncated or damaged")
+def checked_grey(path: Path, content: bytes) -> np.ndarray:
+    """(H, W) of a picture that is whole. A JPEG has no checksum, and OpenCV paints over what it cannot decode."""
+    if content.startswith(b"\xff\xd8"):
+        if isinstance(grey := _strictly(content), np.ndarray) and b"Exif\0\0" not in content:
+            return grey  # which nothing turns
+        if _is_damage(grey):
+            # Webcams fill their frames up with zeros. Where zeros stand for lost data, too little is left without them.
+            body = content.rstrip(b"\0").removesuffix(b"\xff\xd9")
+            if not body.endswith(b"\0") or _is_damage(_strictly(body.rstrip(b"\0") + b"\0\0\xff\xd9")):
+                raise InputError(f"{path} is truncated or damaged")
+    return grey_of(decode(path, content))
 
 
-def _damaged(jpeg: bytes) -> bool:
+def grey_of(pixels: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+
+def _strictly(jpeg: bytes) -> np.ndarray | str:
+    """(H, W), or libjpeg's first complaint."""
     try:
-        simplejpeg.decode_jpeg(jpeg, "gray", min_height=1, min_width=1, strict=True)
+        return np.asarray(simplejpeg.decode_jpeg(jpeg, "gray", strict=True))[..., 0]
     except ValueError as complaint:
-        return bool(DAMAGE.search(str(complaint)))
-    return False
+        return str(complaint)
+
+
+def _is_damage(outcome: np.ndarray | str) -> bool:
+    return isinstance(outcome, str) and bool(DAMAGE.search(outcome))

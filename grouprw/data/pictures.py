@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from grouprw.data.copies import sketch_of
-from grouprw.data.decoding import decode, read_bytes, read_picture, require_whole
+from grouprw.data.decoding import checked_grey, grey_of, read_bytes, read_picture
 from grouprw.data.view import Member, View, by_picture
 from grouprw.errors import InputError
 from grouprw.progress import progress
@@ -74,12 +74,10 @@ def _identify(view: View, known: Known) -> Identity | InputError:
         digest = hashlib.sha256(content).hexdigest()[:32]
         if digest in known:
             return known[digest]
-        if pixels is None:
-            require_whole(view.image, content)
-            pixels = decode(view.image, content)
+        grey = checked_grey(view.image, content) if pixels is None else grey_of(pixels)
     except InputError as error:
         return InputError(f"{view.origin}: {error}") if view.origin else error
-    return Identity(digest, (pixels.shape[1], pixels.shape[0]), sketch_of(pixels))
+    return Identity(digest, (grey.shape[1], grey.shape[0]), sketch_of(grey))
 
 
 def _clip(member: Member, image: Path, extent: tuple[int, int]) -> Member:
