@@ -95,6 +95,8 @@ def test_a_saved_form_reads_as_the_clean_file(form):
         ("bb_left,bb_top,bb_width,bb_height", "10,20,30,90"),
         ("width,height,bbox_x,bbox_y,bbox_width,bbox_height", "640,360,10,20,30,90"),
         ("width,height,xmin,ymin,xmax,ymax", "640,360,10,20,40,110"),
+        ("x,y,w,h,width,height,left", "10,20,30,90,640,360,yes"),
+        ("w,h,bbox_x,bbox_y,bbox_w,bbox_h", "640,360,10,20,30,90"),
         ("x_center,y_center,width,height", "25,65,30,90"),
     ],
 )

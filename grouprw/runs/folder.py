@@ -37,9 +37,8 @@ class RunFolder:
         self._halves = dataset.protocol == "halves" and not dataset.own_split
         # With the code in the name, the same command after an edit trains afresh instead of finding old weights.
         name = f"{safe_name(config.name)}-{digest(self.identity, code_version())[:8]}"
-        self.path = (
-            config.run_dir or user_path(str(config.trainer.others.get("default_root_dir") or "checkpoints")) / name
-        )
+        parent = user_path(str(config.trainer.others.get("default_root_dir") or "checkpoints"))
+        self.path = config.run_dir or parent / name
         self.checkpoint, self.best = self.path / "last.ckpt", self.path / "best.ckpt"
         self.metrics, self._record = self.path / "metrics.json", self.path / "run.json"
 

@@ -57,12 +57,12 @@ def words_of(heading: str) -> list[str]:
 def _meaning(heading: str) -> tuple[str | None, int]:
     """The field, and how strongly the heading claims it."""
     words = words_of(heading)
-    if (whole := "".join(words)) in LABELS or whole in CORNERS:
-        return whole, 3
+    if (whole := "".join(words)) in LABELS:
+        return whole, 2
     if whole != "dataset" and (label := A_LABEL.fullmatch(whole)):
         return FIELDS[label[1]], int(FIELDS[label[1]] != "image" or not label[2])  # image_id may be a row's number
     field = FIELDS.get("".join(word for word in words if word not in OF_A_BOX | PIXELS))
-    return field if field in EDGES else None, 1 + bool(OF_A_BOX.intersection(words))
+    return field if field in EDGES else None, int(bool(OF_A_BOX.intersection(words)))
 
 
 def field_of(heading: str) -> str | None:
@@ -72,8 +72,10 @@ def field_of(heading: str) -> str | None:
 def places_of(headings: Sequence[str], where: str) -> dict[str, int]:
     """The place of each field that the headings have."""
     claims: dict[str, list[tuple[int, int]]] = {}
+    names = ["".join(words_of(heading)) for heading in headings]
+    plain = next((box for box in BOXES if set(box) <= set(names)), None)  # then other edges are of something else
     for place, (field, strength) in enumerate(map(_meaning, headings)):
-        if field:
+        if field and (field in LABELS or plain is None or names[place] in plain):
             claims.setdefault(field, []).append((-strength, place))
     for field, (first, *others) in ((field, sorted(each)) for field, each in claims.items()):
         if others and others[0][0] == first[0]:
