@@ -1,6 +1,7 @@
 """Loading a pretrained model, without waiting in silence for a hub that does not answer."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,8 +16,8 @@ PATIENCE = 20
 
 
 @cache
-def _silence(endpoint: str) -> str | None:
-    """Why the hub cannot be reached, if it cannot."""
+def _silence(endpoint: str, _period: float) -> str | None:
+    """Why the hub cannot be reached, if it cannot. It is asked once in each period."""
     try:
         get_session().head(endpoint, timeout=PATIENCE, follow_redirects=False)
     except Exception as error:  # the hub's releases differ in which HTTP library they raise from
@@ -45,7 +46,7 @@ def loading(model: str, repository: str | None) -> Iterator[None]:
         if repository and not offline:
             if not (downloaded := _has_weights(repository)):
                 _say_once(f"Downloading {repository} from {constants.ENDPOINT}")
-            if (silence := _silence(constants.ENDPOINT)) and downloaded:
+            if (silence := _silence(constants.ENDPOINT, time.monotonic() // 300)) and downloaded:
                 _say_once(f"{silence}, so the earlier download of {repository} is used")
             constants.HF_HUB_OFFLINE = bool(silence)
         yield

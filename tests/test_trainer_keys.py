@@ -29,7 +29,8 @@ class Spy(Callback):
     def on_train_batch_start(self, trainer, module, batch, _):
         self.batches.append(batch.number)
         if Spy.copy_to and Path("run/last.ckpt").exists():
-            shutil.copytree("run", f"{Spy.copy_to}{record('run').step}", dirs_exist_ok=True)
+            unheld = shutil.ignore_patterns(".lease")
+            shutil.copytree("run", f"{Spy.copy_to}{record('run').step}", ignore=unheld, dirs_exist_ok=True)
 
     def on_before_zero_grad(self, trainer, module, optimiser):
         gradients = [each.grad for each in module.parameters() if each.grad is not None]
