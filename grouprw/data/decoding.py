@@ -77,7 +77,9 @@ def decode(path: Path, content: bytes) -> np.ndarray:
             pixels = np.array(ImageOps.exif_transpose(picture).convert("RGB"))
     else:
         with suppress(cv2.error):
-            pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
+            # Asked for RGB, OpenCV 4.13 leaves a TIFF of 16 bits unread, and returns whatever was in memory.
+            read = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+            pixels = None if read is None else cv2.cvtColor(read, cv2.COLOR_BGR2RGB, dst=read)
     if pixels is None or pixels.dtype.kind == "f":
         raise InputError(f"{path} is truncated or damaged, or holds other than whole numbers of 8 to 16 bits")
     return pixels if pixels.dtype == np.uint8 else _as_bytes(pixels)
