@@ -52,19 +52,19 @@ class Dataset:
         texts = Footprints.of(self.train).texts()
         return frozenset(view.key[:KEY] + text for view, text in zip(self.train, texts, strict=True))
 
-    def _others(self, seen: frozenset[str]) -> list[str]:
-        own = {view.key[:KEY] for view in self.train} if seen else set()
-        return [trace for trace in seen if trace[:KEY] not in own]
+    @cached_property
+    def _keys(self) -> frozenset[str]:
+        return frozenset(view.key[:KEY] for view in self.train)
 
     def other_training(self, seen: frozenset[str]) -> str | None:
         """A digest of the training data that these traces stand for, unless it is this dataset's training split."""
-        keys, own = {trace[:KEY] for trace in seen}, {view.key[:KEY] for view in self.train}
-        others = keys - own if own <= keys else keys
+        keys = {trace[:KEY] for trace in seen}
+        others = keys - self._keys if self._keys <= keys else keys
         return digest(sorted(others))[:6] if others else None
 
     def require_unseen(self, seen: frozenset[str]) -> None:
         """Refuse a test split that holds views with these traces. Its own training split has been checked already."""
-        if not (others := self._others(seen)):
+        if not (others := [trace for trace in seen if trace[:KEY] not in self._keys]):
             return
         keys, footprints = {trace[:KEY] for trace in others}, [trace[KEY:] for trace in others if trace[KEY:]]
         common = {position for position, view in enumerate(self.test) if view.key[:KEY] in keys}

@@ -24,11 +24,8 @@ from grouprw.storage import atomic, cache_folder, digest, folder_digest
 T = TypeVar("T")
 
 
-def _revision(model: str) -> object:
-    """What changes when the model's weights do: the hub's commit, or a folder's contents."""
-    if Path(model).is_dir():
-        return folder_digest(Path(model))
-    return Path(hf_hub_download(model, "config.json")).parent.name
+def _commit(repository: str) -> str:
+    return Path(hf_hub_download(repository, "config.json")).parent.name
 
 
 class PicturePredictor(LightningModule, ABC):
@@ -51,7 +48,7 @@ class PicturePredictor(LightningModule, ABC):
         self.processor: Any = None
         self._repository = None if Path(model).is_dir() else model
         with loading(model, self._repository):
-            revision = _revision(model)
+            revision = _commit(model) if self._repository else folder_digest(Path(model))
         self.folder = cache_folder(self.kind) / digest(revision, self.precision, DECODING, *variant)
 
     @abstractmethod
