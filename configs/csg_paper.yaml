@@ -1,8 +1,8 @@
 # The random-walk paper's own settings (arXiv 2410.05808, sections 3 and 4.1), with nothing added.
-data: {format: csg, root: data/csg, protocol: halves, val_share: 0, augment: null}
+data: {format: csg, root: data/csg, protocol: halves, val_share: 0, augment: null, link_people: false}
 model:
-  encoder: {drop_path: 0, veil: 0, whitening: 0}
-  matcher: {selection: paper, assignment: false}
-  loss: {identity: 0, triplet: 0, correspondence: 0, noise: 0, feedback: 1}
+  encoder: {depth_token: true, drop_path: 0, veil: 0, whitening: 0}
+  matcher: {selection: paper, attention: features, rounds: 2, assignment: false, saturation: false}
+  loss: {identity: 0, triplet: 0, correspondence: 0, noise: 0, camera_noise: 0, feedback: 1}
   optimiser: {lr: 1.0e-4, head_lr: 1.0e-4, layer_decay: 1}
 trainer: {max_epochs: 300}

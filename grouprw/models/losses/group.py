@@ -23,6 +23,18 @@ def add_feature_noise(parts: Tensor, noise: float) -> Tensor:
     return F.normalize(parts + noise * (blend @ parts.detach().flatten(1)).view_as(parts), dim=-1)
 
 
+def add_camera_noise(parts: Tensor, sizes: Tensor, noise: float) -> Tensor:
+    """Put each view under one of two made-up cameras, which shifts all its people's `parts` (N, P, D) alike.
+
+    `sizes` (V,) counts the views' people. In some batches the cameras differ much, and in some not at all.
+    """
+    people, device = len(parts), parts.device
+    strength = noise * (3 * torch.rand((), device=device) - 1).clamp(min=0)
+    shifts = torch.randn(2, people, device=device) / people**0.5 @ parts.detach().flatten(1)
+    cameras = torch.randint(2, sizes.shape, device=device).repeat_interleave(sizes, output_size=people)
+    return parts + strength * shifts[cameras].view_as(parts)
+
+
 class GroupLoss(nn.Module):
     def __init__(self, feature_shape: tuple[int, int], identities: int, **settings: Any) -> None:
         super().__init__()
@@ -33,6 +45,8 @@ class GroupLoss(nn.Module):
         """Weighted losses by name. Those on people are 0 where nobody is labelled."""
         keys, parts, people = self.settings, step.standardised, label_pairs(step.people)
         fed_back = step.features.detach().lerp(step.features, keys.feedback)
+        if keys.camera_noise:
+            fed_back = add_camera_noise(fed_back, (step.batch.members >= 0).sum(1), keys.camera_noise)
         noisy = step.with_features(add_feature_noise(fed_back, keys.noise))
         if keys.group == "circle":
             group = circle_loss(

@@ -24,3 +24,5 @@ class GroupLossSettings(Settings):
     """Share of the matcher's gradient that reaches the encoder. In full, it drowns the person losses."""
     noise: NonNegativeFloat = 0.5
     """Noise on the features that the matcher trains on, since the encoder errs far less on people it has learnt."""
+    camera_noise: NonNegativeFloat = 0.2
+    """Noise that all the people of a view share, from which the matcher learns to allow for other cameras."""

@@ -3,6 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+SHARPNESS = 8
+"""Of the head that looks for a rival: its importances are this many times the cosines."""
+STEP, USUAL_RIVAL = 0.3, 0.2
+"""They scale and centre the messages, so that their weights learn at the rate of the matcher's others."""
+
 
 class InterGraphAttention(nn.Module):
     """One round of equations 4 to 7, in both directions from one matrix of importances."""
@@ -30,6 +35,30 @@ class InterGraphAttention(nn.Module):
 
     def _receive(self, parts: Tensor, message: Tensor) -> Tensor:
         return parts + self.update(torch.cat([parts, message.view_as(parts)], -1))
+
+
+class SimilarityAttention(nn.Module):
+    """Equations 4 to 7 with similarities for messages: two people count as alike beside the rest of the two views.
+
+    A camera's light makes someone resemble everyone in the other view, and so does a common outfit. For the pair i and
+    j, i attends over the others in j's view, and j over the others in i's. One head weighs them evenly, and one looks
+    for a rival. Both have an empty place to attend to, which keeps the message of a small view weak.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(torch.zeros(2))
+
+    def forward(self, similarity: Tensor, query_mask: Tensor, gallery_mask: Tensor) -> Tensor:
+        """(B, n, m) from `similarity` (B, n, m) and the masks (B, n) and (B, m)."""
+        real = query_mask[:, :, None] & gallery_mask[:, None]
+        plain, sharp = similarity * real, (SHARPNESS * similarity).exp() * real
+        updated = similarity
+        for axis, mask in ((2, gallery_mask), (1, query_mask)):
+            even = (plain.sum(axis, keepdim=True) - plain) / (mask.sum(1) + 1)[:, None, None]
+            rival = (sharp.sum(axis, keepdim=True) - sharp).log1p() / SHARPNESS
+            updated = updated + STEP * (self.weights[0] * even + self.weights[1] * (rival - USUAL_RIVAL))
+        return updated
 
 
 class Readout(nn.Module):

@@ -11,8 +11,6 @@ from grouprw.models.masks import FAR, mean_where
 class Graphs(NamedTuple):
     """B views, padded to n people."""
 
-    parts: Tensor
-    """(B, n, P, d)"""
     layout: Tensor
     """(B, n, 5)"""
     mask: Tensor

@@ -1,4 +1,4 @@
-"""The score of a pair of views: selection by the walk, inter-graph attention, readout and assignment."""
+"""The score of a pair of views: inter-graph attention, the walk, and assignment or the readout."""
 
 from typing import Any, NamedTuple
 
@@ -8,17 +8,21 @@ from torch import Tensor, nn
 
 from grouprw.models.masks import FAR
 from grouprw.models.matchers.explanation import Candidates, Explanation, Weights
-from grouprw.models.matchers.randomwalk.attention import InterGraphAttention, Readout
+from grouprw.models.matchers.randomwalk.attention import InterGraphAttention, Readout, SimilarityAttention
 from grouprw.models.matchers.randomwalk.graphs import Graphs
 from grouprw.models.matchers.randomwalk.settings import RandomWalkSettings
 from grouprw.models.matchers.randomwalk.transport import soft_assignment
 from grouprw.models.matchers.randomwalk.unmatched import UnmatchedCost
-from grouprw.models.matchers.randomwalk.walk import Selection, WalkSelector
+from grouprw.models.matchers.randomwalk.walk import RESTART, Selection, WalkSelector, returns_across, walked_gaps
 from grouprw.models.matchers.shortlists import one_to_one
 from grouprw.models.matchers.views import Views, each_person, similarities
 
 LEAST_MATCH = 0.2
 """A less certain match is not reported."""
+KNEE, DAMPING = 4, 0.7
+"""Under `saturation`, this share of an affinity beyond so many log-odds is taken away."""
+LARGE = 5
+"""Under `saturation`, a pair of views of a greater mean size scores as one of this size would."""
 
 
 class Matching(NamedTuple):
@@ -30,6 +34,8 @@ class Matching(NamedTuple):
     """(B, n, m) how much of each person is assigned to each other."""
     memberships: tuple[Tensor, Tensor]
     """(B, n) and (B, m)"""
+    costs: tuple[Tensor, Tensor] | None
+    """(B, n) and (B, m), of leaving each person unmatched."""
     selection: Selection | None
     """Among the query's candidates."""
 
@@ -46,13 +52,18 @@ class RandomWalkMatcher(nn.Module):
         self.part_weights = nn.Parameter(torch.zeros(parts))
         self.affinity_scale = nn.Parameter(torch.tensor(16.0).log())
         self.affinity_level = nn.Parameter(torch.tensor(0.3))
-        self.embed = nn.Linear(width, keys.width, bias=False)
-        nn.init.orthogonal_(self.embed.weight, gain=width**0.5)
-        self.selector = None if keys.selection == "none" else WalkSelector(keys.walk_steps, keys.selection == "soft")
-        self.rounds = nn.ModuleList(InterGraphAttention(keys.width) for _ in range(keys.rounds))
-        self.readout = Readout(keys.width)
-        self.unmatched_cost = UnmatchedCost() if keys.assignment else None
-        self.readout_scale = nn.Parameter(torch.tensor(0.5 if keys.assignment else 10.0))
+        on_features = keys.attention == "features"
+        selects, reads_out = keys.selection in ("soft", "paper"), on_features or not keys.assignment
+        self.embed = nn.Linear(width, keys.width, bias=False) if selects or reads_out else None
+        if self.embed:
+            nn.init.orthogonal_(self.embed.weight, gain=width**0.5)
+        self.selector = WalkSelector(keys.walk_steps, keys.selection == "soft") if selects else None
+        self.context = nn.ModuleList(SimilarityAttention() for _ in range(keys.rounds * (not on_features)))
+        self.rounds = nn.ModuleList(InterGraphAttention(keys.width) for _ in range(keys.rounds * on_features))
+        self.readout = Readout(keys.width) if reads_out else None
+        self.unmatched_cost = UnmatchedCost(walked=keys.selection == "across") if keys.assignment else None
+        if reads_out:
+            self.readout_scale = nn.Parameter(torch.tensor(0.5 if keys.assignment else 10.0))
         self.bias = nn.Parameter(torch.tensor(0.0))
         self.pair_statistics: dict[str, Tensor] = {}
 
@@ -62,24 +73,32 @@ class RandomWalkMatcher(nn.Module):
 
     def person_affinity(self, similarity: Tensor) -> Tensor:
         """Log-odds that two people are one."""
-        return self.affinity_scale.exp() * (similarity - self.affinity_level)
+        affinity = self.affinity_scale.exp() * (similarity - self.affinity_level)
+        return affinity - DAMPING * F.softplus(affinity - KNEE) if self.settings.saturation else affinity
 
     def pair_cost(self, n: int, m: int) -> int:
+        if self.embed is None:
+            return 4 * max(n, m) ** 2 + 32 * (n + m)
         return max(n, m) ** 3 + (n + m) * len(self.part_weights) * self.settings.width
 
     def forward(self, query: Views, gallery: Views) -> Tensor:
         matching = self._match(query, gallery)
         if self.training:
-            self.pair_statistics = {"walk/dropped": query.mask.sum(1) - matching.memberships[0].detach().sum(1)}
+            kept = matching.memberships[0] if self.selector else matching.plan.sum(2)
+            self.pair_statistics = {"walk/dropped": query.mask.sum(1) - kept.detach().sum(1)}
         return matching.score
 
     def explain_pairs(self, query: Views, gallery: Views) -> list[Explanation]:
-        _, affinity, plan, memberships, selection = self._match(query, gallery)
+        _, affinity, plan, shares, costs, selection = self._match(query, gallery)
         # Two people who are merely left over get much of the plan, so they also have to look alike.
         sure = plan.clamp(max=1) * affinity.sigmoid()
         matches = (sure * (one_to_one(plan) & (sure >= LEAST_MATCH))).cpu().numpy()
-        sides = zip(*(side.cpu().numpy() for side in memberships), strict=True)
-        weights = [Weights(first, second, "probability that each person belongs") for first, second in sides]
+        meaning = "probability that each person belongs"
+        if costs and not selection:
+            shares = costs[0] / costs[0].amax(1, keepdim=True), costs[1] / costs[1].amax(1, keepdim=True)
+            meaning = "cost of leaving each person out, over the view's highest"
+        sides = zip(*(side.cpu().numpy() for side in shares), strict=True)
+        weights = [Weights(first, second, meaning) for first, second in sides]
         if selection is None:
             return list(map(Explanation, matches, weights))
         weighed = selection.candidates.real, selection.candidates.members, selection.affinity, selection.probability
@@ -90,25 +109,40 @@ class RandomWalkMatcher(nn.Module):
         return list(map(Explanation, matches, weights, candidates))
 
     def _match(self, query: Views, gallery: Views) -> Matching:
-        graphs = [Graphs(each_person(side, self.embed), side.layout, side.mask) for side in (query, gallery)]
-        affinity = self.person_affinity(similarities(query, gallery, self.person_similarity))
-        affinity = affinity.masked_fill(~(query.mask[:, :, None] & gallery.mask[:, None]), -FAR)
+        graphs = [Graphs(side.layout, side.mask) for side in (query, gallery)]
+        parts = [each_person(side, self.embed) for side in (query, gallery)] if self.embed else []
+        similarity = similarities(query, gallery, self.person_similarity)
+        for attend in self.context:
+            similarity = attend(similarity, query.mask, gallery.mask)
+        affinity = self.person_affinity(similarity).masked_fill(~(query.mask[:, :, None] & gallery.mask[:, None]), -FAR)
         selection, memberships = None, (query.mask.float(), gallery.mask.float())
         if self.selector:
-            selection = self.selector(graphs[0], affinity.amax(2).sigmoid())
-            memberships = selection.membership, self.selector(graphs[1], affinity.amax(1).sigmoid()).membership
+            selection = self.selector(graphs[0], parts[0], affinity.amax(2).sigmoid())
+            memberships = (
+                selection.membership,
+                self.selector(graphs[1], parts[1], affinity.amax(1).sigmoid()).membership,
+            )
+        returns = returns_across(affinity) if self.settings.selection == "across" else None
+        if returns and self.unmatched_cost is None:  # the walk then has only the readout to act on
+            memberships = returns[0].clamp(min=RESTART) * query.mask, returns[1].clamp(min=RESTART) * gallery.mask
         biases = [torch.where(share > 0, share.clamp(min=1e-9).log(), -FAR) for share in memberships]
-
-        parts = graphs[0].parts, graphs[1].parts
-        for attend in self.rounds:
-            parts = attend(*parts, *biases, affinity)
-        agreement = F.cosine_similarity(self.readout(parts[0], biases[0]), self.readout(parts[1], biases[1]))
-        score = self.readout_scale * (agreement - 0.5) + self.bias
+        score = self._read_out(parts, biases, affinity) + self.bias
 
         if self.unmatched_cost is None:
             plan, _ = soft_assignment(affinity + biases[0][:, :, None] + biases[1][:, None])
-            return Matching(score, affinity, plan, memberships, selection)
-        (query_cost, query_bonus), (gallery_cost, gallery_bonus) = map(self.unmatched_cost, graphs, memberships)
-        gain = affinity + (query_cost + query_bonus)[:, :, None] + (gallery_cost + gallery_bonus)[:, None]
-        plan, value = soft_assignment(gain)
-        return Matching(score + value - query_cost.sum(1) - gallery_cost.sum(1), affinity, plan, memberships, selection)
+            return Matching(score, affinity, plan, memberships, None, selection)
+        walked = list(map(walked_gaps, graphs, returns)) if returns else [None, None]
+        costs, bonuses = zip(*map(self.unmatched_cost, graphs, memberships, walked), strict=True)
+        plan, value = soft_assignment(affinity + (costs[0] + bonuses[0])[:, :, None] + (costs[1] + bonuses[1])[:, None])
+        score = score + value - costs[0].sum(1) - costs[1].sum(1)
+        if self.settings.saturation:
+            score = score * (2 * LARGE / (query.mask.sum(1) + gallery.mask.sum(1))).clamp(max=1)
+        return Matching(score, affinity, plan, memberships, costs, selection)
+
+    def _read_out(self, parts: list[Tensor], biases: list[Tensor], affinity: Tensor) -> Tensor | float:
+        """(B,) the paper's score: attention on the two views' `parts`, and the cosine of their readouts."""
+        if self.readout is None:
+            return 0
+        for attend in self.rounds:
+            parts = attend(*parts, *biases, affinity)
+        return self.readout_scale * (F.cosine_similarity(*map(self.readout, parts, biases)) - 0.5)

@@ -8,13 +8,17 @@ from grouprw.settings import Settings
 
 
 class RandomWalkSettings(Settings):
-    selection: Literal["soft", "paper", "none"] = "soft"
-    """The random walk. `soft` weighs all candidate graphs, `paper` keeps the best mean, `none` keeps everyone."""
+    selection: Literal["across", "soft", "paper", "none"] = "across"
+    """The walk. `across` steps to the other view and back, `soft` weighs all candidate graphs, `paper` keeps one."""
     walk_steps: PositiveInt = 1
-    """Applications of equation 2."""
-    rounds: NonNegativeInt = 2
-    """T: rounds of inter-graph attention. With 0 the readout pools the people as they were encoded."""
+    """Applications of equation 2 inside a candidate graph."""
+    attention: Literal["similarities", "features"] = "similarities"
+    """What inter-graph attention updates. `features` is the paper's, and brings its readout."""
+    rounds: NonNegativeInt = 1
+    """T: rounds of inter-graph attention. 0 turns it off."""
     width: PositiveInt = 64
-    """d: width of a part inside the attention."""
+    """d: width of a part in the candidate graphs, the attention on features and the readout."""
     assignment: bool = True
-    """Add one-to-one assignment, with a learned cost for the unmatched, to the readout. The paper has none."""
+    """Score by one-to-one assignment, with a learned cost for the unmatched. The paper has only the readout."""
+    saturation: bool = True
+    """Let no single likeness, and no mere number of people, make a high score."""

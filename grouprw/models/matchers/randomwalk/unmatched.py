@@ -17,14 +17,14 @@ class UnmatchedCost(nn.Module):
     A cost is never negative and a bonus is bounded, so that on a layout unlike any in training appearance still wins.
     """
 
-    def __init__(self, hidden: int = 32) -> None:
+    def __init__(self, walked: bool, hidden: int = 32) -> None:
         super().__init__()
-        self.correction = nn.Sequential(nn.Linear(11, hidden), nn.GELU(), last := nn.Linear(hidden, 2))
+        self.correction = nn.Sequential(nn.Linear(11 + 2 * walked, hidden), nn.GELU(), last := nn.Linear(hidden, 2))
         nn.init.normal_(last.weight, std=1e-3)
         nn.init.zeros_(last.bias)
 
-    def forward(self, graphs: Graphs, membership: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, n) each person's cost, and (B, n) what a match of theirs earns beyond it."""
+    def forward(self, graphs: Graphs, membership: Tensor, walked: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """(B, n) each person's cost, and (B, n) what a match of theirs earns beyond it. `walked` is `walked_gaps`."""
         gaps, others = graphs.gaps.movedim(-1, 0), graphs.others
         nearest = gaps.masked_fill(~others, FAR).amin(-1) * others.any(-1)
         of_the_view = nearest.masked_fill(~graphs.mask, FAR).amin(-1), mean_where(nearest, graphs.mask)
@@ -33,5 +33,7 @@ class UnmatchedCost(nn.Module):
         size = graphs.mask.sum(1, keepdim=True).expand_as(membership)
         cues = torch.stack([membership, 2 / size, (size <= 2).float()], -1)
         cues = torch.cat([2 * cues - 1, (10 * depths).log1p() * 2 - 1, acrosses.log1p() * 2 - 1], -1)
+        if walked is not None:
+            cues = torch.cat([cues, (10 * walked[..., :1]).log1p() * 2 - 1, walked[..., 1:].log1p() * 2 - 1], -1)
         cost, bonus = self.correction(cues).unbind(-1)
         return F.softplus(1 + membership + cost) * graphs.mask, MOST_BONUS * (bonus / MOST_BONUS).tanh()

@@ -9,6 +9,11 @@ from torch import Tensor, nn
 from grouprw.models.masks import FAR, mean_where
 from grouprw.models.matchers.randomwalk.graphs import CandidateGraphs, Graphs, candidate_graphs
 
+WILLINGNESS = 3
+"""Log-odds of a step across to someone of affinity 0, over being lost."""
+RESTART = 0.05
+"""The weight of a step to anyone in the same view, oneself included, whether or not they are in both."""
+
 
 def random_walk(affinity: Tensor, start: Tensor, members: Tensor, steps: int) -> Tensor:
     """Equations 1 to 3 inside each candidate graph.
@@ -27,6 +32,23 @@ def random_walk(affinity: Tensor, start: Tensor, members: Tensor, steps: int) ->
     return walked
 
 
+def returns_across(affinity: Tensor) -> tuple[Tensor, Tensor]:
+    """(B, n) and (B, m): the probability that a walk from each person, across to the other view and back, returns.
+
+    Each step is equation 1 on `affinity` (B, n, m), with one more place at which the walk is lost. It returns to those
+    who are in both views.
+    """
+    edges = (affinity + WILLINGNESS).clamp(max=40).exp()
+    returns = edges / (1 + edges.sum(2, keepdim=True)) * edges / (1 + edges.sum(1, keepdim=True))
+    return returns.sum(2), returns.sum(1)
+
+
+def walked_gaps(graphs: Graphs, returns: Tensor) -> Tensor:
+    """(B, n, 2) the mean of `gaps` over one more step, inside the view, to the people with high `returns` (B, n)."""
+    steps = graphs.others * (returns[:, None] + RESTART)
+    return (graphs.gaps * steps[..., None]).sum(2) / (steps.sum(2, keepdim=True) + RESTART)
+
+
 class Selection(NamedTuple):
     candidates: CandidateGraphs
     affinity: Tensor
@@ -43,8 +65,9 @@ class Selection(NamedTuple):
 class WalkSelector(nn.Module):
     """Weighs the candidate graphs of one view by their affinity with one other view.
 
-    The paper keeps the best mean affinity, which favours the smallest graph. The soft rule instead sums each member's
-    affinity above a learned level, and prefers graphs that are compact in depth and clear of those left out.
+    The paper keeps the best mean affinity, among graphs of the two people or more that equation 1 needs. The soft rule
+    sums each member's affinity above a learned level, and prefers graphs that are compact in depth and clear of those
+    left out.
     """
 
     def __init__(self, steps: int, soft: bool) -> None:
@@ -53,14 +76,16 @@ class WalkSelector(nn.Module):
         self.edge_weights = nn.Parameter(torch.tensor([1.0, 1.0]), requires_grad=soft)
         self.graph_weights = nn.Parameter(torch.tensor([2.0, 1.0, 1.0, 1.0]), requires_grad=soft)
 
-    def forward(self, graphs: Graphs, start: Tensor) -> Selection:
-        """`start` (B, n) is each person's affinity with the other view, from 0 to 1."""
-        looks = F.normalize(graphs.parts.flatten(2), dim=-1)
+    def forward(self, graphs: Graphs, parts: Tensor, start: Tensor) -> Selection:
+        """`parts` is (B, n, P, d), and `start` (B, n) each person's affinity with the other view, from 0 to 1."""
+        looks = F.normalize(parts.flatten(2), dim=-1)
         among = self.edge_weights[0] * looks @ looks.mT - 10 * self.edge_weights[1] * graphs.gaps[..., 0]
         candidates = candidate_graphs(graphs.depth, graphs.mask)
         walked = random_walk(among, start, candidates.members, self.steps)
         affinity = mean_where(walked, candidates.members)
         if not self.soft:
+            large_enough = candidates.members.sum(2) >= graphs.mask.sum(1, keepdim=True).clamp(max=2)
+            candidates = candidates._replace(real=candidates.real & large_enough)
             best = affinity.masked_fill(~candidates.real, -FAR)
             chosen = (best >= best.amax(1, keepdim=True) - 1e-6).float()
             return Selection(candidates, affinity, chosen / chosen.sum(1, keepdim=True))
