@@ -2,6 +2,6 @@
 data: {groups_per_batch: 6, views_per_group: 2}
 model:
   depth: {source: geometry}
-  encoder: {backbone: vit_small_patch14_dinov2.lvd142m, size: [168, 70], drop_path: 0}
+  encoder: {backbone: vit_base_patch14_dinov2.lvd142m, size: [126, 42], mirror: true, drop_path: 0}
   optimiser: {lr: 5.0e-5, layer_decay: 0.85, head_lr: 2.0e-2}
-trainer: {max_steps: 400, val_check_interval: 200, checkpoint_interval: 100}
+trainer: {max_steps: 300, val_check_interval: 150, checkpoint_interval: 100}

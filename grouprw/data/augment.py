@@ -12,8 +12,11 @@ LUMA = np.array([[0.299, 0.587, 0.114]])
 def augment(
     crop: np.ndarray, other: np.ndarray, size: Size, settings: AugmentSettings, rng: np.random.Generator
 ) -> np.ndarray:
-    """(H, W, 3): `crop` moved, perhaps partly hidden behind the person in `other`, recoloured and erased."""
+    """(H, W, 3): `crop` softened, moved, perhaps partly hidden behind the person in `other`, recoloured and erased."""
     height, width = size
+    if settings.blur and rng.random() < settings.blur:
+        smaller = np.ceil(rng.uniform(0.35, 0.9) * np.array(crop.shape[1::-1])).astype(int)
+        crop = cv2.resize(crop, smaller.tolist(), interpolation=cv2.INTER_AREA)
     pixels = _move(crop, size, settings, rng)
     if rng.random() < settings.occlude:
         front = stretch(other, size)
@@ -23,6 +26,9 @@ def augment(
         else:
             pixels[top:, -across:] = front[: height - top, :across]
     pixels = _recolour(pixels, settings, rng)
+    if settings.gamma:
+        curve = np.linspace(0, 1, 256) ** np.exp(rng.uniform(-1, 1) * settings.gamma)
+        pixels = cv2.LUT(pixels, (255 * curve).round().astype(np.uint8))
     if rng.random() < settings.erase:
         high, wide = int(height * rng.uniform(0.1, 0.4)), int(width * rng.uniform(0.2, 0.8))
         left, top = int(rng.integers(width - wide)), int(rng.integers(height - high))

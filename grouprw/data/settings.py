@@ -18,6 +18,10 @@ class AugmentSettings(Settings):
     """Most that brightness, contrast and saturation change, in logs."""
     cast: Share = 0.04
     """Most that each colour channel's gain changes, in logs: another camera's white balance."""
+    gamma: Share = 0.3
+    """Most that the gamma changes, in logs: another camera's tone curve."""
+    blur: Share = 0.3
+    """Probability that a crop loses resolution, as under a farther or softer camera."""
     occlude: Share = 0.3
     """Probability that a strip of another person covers one side of a crop."""
     erase: Share = 0.3
@@ -51,12 +55,14 @@ class DataSettings(Settings):
     trial: NonNegativeInt = 0
     """Seed of the split, under `halves` or where the dataset has none."""
     val_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    """Share of the training groups held out for validation and calibration, unless the dataset has a val split."""
+    """Share of the training groups held out for validation, unless the dataset has a val split."""
     boxes: Literal["labelled", "detected"] = "labelled"
     """Whether the test uses the dataset's boxes or the detector's."""
     detector: DetectorSettings = DetectorSettings()
     centre_cameras: bool = False
     """Subtract each camera's mean feature at test time. It uses the test set's statistics, and results say so."""
+    link_people: bool = True
+    """Where most training boxes have no `person`, work out who is who by their looks, and train on that."""
     groups_per_batch: Annotated[int, Field(ge=2)] = 16
     """P of the P x K training batch, over all devices."""
     views_per_group: Annotated[int, Field(ge=2)] = 4

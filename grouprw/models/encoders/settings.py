@@ -20,7 +20,7 @@ class EncoderSlot(Settings):
     """Height and width of a crop."""
     veil: Share = 1
     """The occlusion mask: how far the part of a crop that a nearer person's box covers is faded to grey."""
-    whitening: NonNegativeFloat = 0.5
+    whitening: NonNegativeFloat = 0.15
     """How strongly the neck damps the directions in which the training people's features vary most."""
 
 
@@ -43,8 +43,10 @@ class TimmSettings(Settings):
     """A ViT with TransReID-SSL's convolutional stem, or with CLIP's layers. By default, as `weights` has it."""
     parts: PositiveInt = 4
     """P: horizontal stripes of a person, beside the feature of the whole."""
-    depth_token: bool = True
+    depth_token: bool = False
     """Give the encoder each person's depth."""
+    mirror: bool = False
+    """Outside training, average each crop's features with its mirror image's, at twice the cost."""
     drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """Stochastic depth of the backbone."""
     compile: bool = False

@@ -77,6 +77,12 @@ class TimmEncoder(nn.Module):
 
     def forward(self, crops: Tensor, inverse_depth: Tensor) -> Tensor:
         """(N, 1 + P, D), the whole person and then stripes from the top, of `crops` (N, H, W, 3)."""
+        parts = self._parts(crops, inverse_depth)
+        if self.settings.mirror and not self.training:
+            return (parts + self._parts(crops.flip(2), inverse_depth)) / 2
+        return parts
+
+    def _parts(self, crops: Tensor, inverse_depth: Tensor) -> Tensor:
         pixels = ((crops - self.mean) / self.std).permute(0, 3, 1, 2)
         depth = self.depth_token(inverse_depth[:, None])[:, None] if self.depth_token else None
         # Rotary and relative positions have no place for one more token, and a CNN has no tokens.
