@@ -58,9 +58,9 @@ def layers_of(options: argparse.Namespace) -> list[Layer]:
 
 
 def config_of(options: argparse.Namespace) -> "Config":
-    from grouprw.config.layers import resolve
+    from grouprw.config.layers import resolve_run
 
-    return resolve(layers_of(options))
+    return resolve_run(layers_of(options))
 
 
 def keys(_: argparse.Namespace) -> None:

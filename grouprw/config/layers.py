@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from grouprw.class_paths import class_paths_in
+from grouprw.config.earlier import earlier_defaults
 from grouprw.config.files import ARGUMENTS, Layer, Word
 from grouprw.config.schema import METHODS, Config, keys_of
 from grouprw.errors import InputError
@@ -38,6 +39,11 @@ def resolve(layers: Sequence[Layer]) -> Config:
         return METHODS[method].model_validate(tree)
     except ValidationError as errors:
         raise InputError(_explain(errors.errors()[0], sources, method)) from None
+
+
+def resolve_run(layers: Sequence[Layer]) -> Config:
+    """The config of a run, which may go on in a folder from an earlier release."""
+    return resolve([*earlier_defaults(resolve(layers)), *layers])
 
 
 def _merge(layers: Sequence[Layer]) -> tuple[dict[str, Any], dict[str, str]]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from grouprw.config.earlier import without_added_keys
 from grouprw.config.schema import Config
 
 _OF_THE_TRAINER = """
@@ -21,5 +22,5 @@ LENGTH = ("trainer.max_steps", "trainer.max_epochs", "trainer.max_time")
 
 def essentials(config: Config) -> dict[str, Any]:
     """A file of weights counts by its digest, which is among a run's sources, and not by its path."""
-    keys = config.flat()
+    keys = without_added_keys(config.flat())
     return {key: keys[key] for key in keys if not key.startswith(CIRCUMSTANCES) and key != "model.encoder.weights"}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from grouprw.config.files import Layer
-from grouprw.config.layers import over_checkpoint, resolve
+from grouprw.config.layers import over_checkpoint, resolve, resolve_run
 from grouprw.config.schema import Config
 from grouprw.errors import InputError, ModelUnavailable
 from grouprw.runs.ablations import ABLATIONS, Overrides
@@ -16,9 +16,9 @@ from grouprw.training.checkpoint import Checkpoint, read_checkpoint
 def configure(layers: Sequence[Layer], source: str | None) -> tuple[Config, Checkpoint | None]:
     """The config of a test, and its checkpoint."""
     if source is None:
-        return resolve(layers), None
+        return resolve_run(layers), None
     checkpoint = read_checkpoint(source)
-    return resolve(over_checkpoint(checkpoint.name, checkpoint.record.config, layers)), checkpoint
+    return resolve_run(over_checkpoint(checkpoint.name, checkpoint.record.config, layers)), checkpoint
 
 
 def _run(layers: Sequence[Layer], label: str, overrides: Overrides, trust: frozenset[str], source: str | None) -> Path:
