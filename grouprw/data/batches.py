@@ -34,6 +34,8 @@ class TrainingBatch(NamedTuple):
     """(V, n) each view's positions among the N, padded with -1."""
     groups: Tensor
     """(V,)"""
+    places: Tensor
+    """(N,) where each person stands among those of the training split."""
     number: int = 0
     """How many batches came before it."""
 
@@ -87,6 +89,7 @@ class TrainingBatches(Dataset[TrainingBatch]):
             people=torch.tensor([person.identity for person in people]),
             members=torch.full(present.shape, -1).masked_scatter(present, torch.arange(len(people))),
             groups=torch.tensor([group for group, _ in drawn]),
+            places=torch.tensor([person.crop for person in people]),
             number=number,
         )
 
