@@ -18,15 +18,16 @@ if TYPE_CHECKING:
     from grouprw.data.view import Member as Member
     from grouprw.data.view import View as View
     from grouprw.models.descriptions import Descriptions as Descriptions
+    from grouprw.models.encoders.frozen import FrozenEncoder as FrozenEncoder
     from grouprw.models.encoders.histograms import ColourHistograms as ColourHistograms
     from grouprw.models.encoders.timm_encoder import TimmEncoder as TimmEncoder
     from grouprw.models.losses.group import GroupLoss as GroupLoss
     from grouprw.models.losses.step import Step as Step
     from grouprw.models.matchers.assignment import AssignmentMatcher as AssignmentMatcher
+    from grouprw.models.matchers.cohort import CohortMatcher as CohortMatcher
     from grouprw.models.matchers.multigrain.matcher import MultiGrainMatcher as MultiGrainMatcher
     from grouprw.models.matchers.randomwalk.matcher import RandomWalkMatcher as RandomWalkMatcher
     from grouprw.models.matchers.views import Views as Views
-    from grouprw.runs.callbacks.calibrate import Calibrate as Calibrate
     from grouprw.search.matcher import Matcher as Matcher
     from grouprw.search.ranking import Match as Match
     from grouprw.search.results import Matches as Matches
@@ -37,14 +38,15 @@ if TYPE_CHECKING:
 BUILT_IN = {
     "TimmEncoder": "models.encoders.timm_encoder",
     "ColourHistograms": "models.encoders.histograms",
+    "FrozenEncoder": "models.encoders.frozen",
     "RandomWalkMatcher": "models.matchers.randomwalk.matcher",
     "MultiGrainMatcher": "models.matchers.multigrain.matcher",
     "AssignmentMatcher": "models.matchers.assignment",
+    "CohortMatcher": "models.matchers.cohort",
     "GroupLoss": "models.losses.group",
 }
 """The classes that fill a slot as `grouprw.NAME`, and their modules. Any checkpoint may name these."""
 _HOMES = BUILT_IN | {
-    "Calibrate": "runs.callbacks.calibrate",
     "Descriptions": "models.descriptions",
     "GroupDataModule": "training.datamodule",
     "GroupReID": "training.module",

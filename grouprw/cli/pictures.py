@@ -27,7 +27,8 @@ def add_commands(commands: Any) -> None:
     matcher = add_command(commands, "match", match)
     for side in ("query", "gallery"):
         matcher.add_argument(side, type=user_path, help="a picture, a folder, a groups.csv, or a COCO or CVAT file")
-    matcher.add_argument("--ckpt", help="a checkpoint, an export or its hub name (default: the untrained matcher)")
+    matcher.add_argument("--ckpt", help="a checkpoint, an export or its hub name")
+    matcher.add_argument("--config", help="an untrained model, in the place of a checkpoint (default: frozen.yaml)")
     add_trust(matcher)
     matcher.add_argument("--out", type=user_path, required=True, help="folder for matches.csv and index.html")
     matcher.add_argument("--top", type=count, default=5, help="matches for each query (default: 5)")
@@ -67,7 +68,9 @@ def match(options: argparse.Namespace) -> None:
         raise InputError(f"{options.out} already holds an index.html from something else; choose another --out")
     from grouprw.search.matcher import Matcher
 
-    matcher = Matcher(options.ckpt, detector=options.detector, threshold=options.threshold, trust=options.trust)
+    matcher = Matcher(
+        options.ckpt, config=options.config, detector=options.detector, threshold=options.threshold, trust=options.trust
+    )
     matches = matcher.match(options.query, options.gallery, options.top)
     matches.save(options.out)
     print(f"{matches}\nOpen {options.out / 'index.html'}")

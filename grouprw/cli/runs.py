@@ -103,7 +103,7 @@ def prepare(options: argparse.Namespace) -> None:
 
 
 def export(options: argparse.Namespace) -> None:
-    """Write a trained model as a folder to share: weights, config, calibration and a model card."""
+    """Write a trained model as a folder to share: weights, config and a model card."""
     from grouprw.training.export import export_model
 
     print(export_model(options.ckpt, options.out, frozenset(options.trust), options.onnx))

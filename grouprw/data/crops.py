@@ -15,18 +15,30 @@ from grouprw.data.view import View, by_picture
 Size = tuple[int, int]
 """Height and width."""
 GREY = 120
+LEAST_CONTRAST = 1.5
+"""In grey levels, between the cells of a crop that shows something."""
 
 
 def cut(pixels: np.ndarray, view: View, size: Size, veil: float) -> list[np.ndarray]:
-    """The members' pixels under their occlusion masks, shrunk where they exceed `size` and never enlarged."""
+    """The members' pixels under their occlusion masks, shrunk where they exceed `size` and never enlarged.
+
+    A crop that shows nothing is painted grey all over, so that no mask can give it a look.
+    """
     crops, boxes = [], np.floor(view.boxes + 0.5).astype(int)
     for x1, y1, x2, y2 in boxes:
         fitted = min(x2 - x1, size[1]), min(y2 - y1, size[0])
-        crops.append(cv2.resize(pixels[y1:y2, x1:x2], fitted, interpolation=cv2.INTER_AREA))
+        crop = cv2.resize(pixels[y1:y2, x1:x2], fitted, interpolation=cv2.INTER_AREA)
+        crops.append(np.full_like(crop, GREY) if _is_blank(crop) else crop)
     if veil and view.inverse_depth:
         for crop, box, inverse_depth in zip(crops, boxes, view.inverse_depth, strict=True):
             _fade(crop, box, boxes[np.greater(view.inverse_depth, inverse_depth)], veil)
     return crops
+
+
+def _is_blank(crop: np.ndarray) -> bool:
+    """Whether it is of one colour, apart from the noise of single pixels, which averaging over cells removes."""
+    between = cv2.meanStdDev(cv2.resize(crop, (3, 6), interpolation=cv2.INTER_AREA))[1].max()
+    return bool(between < LEAST_CONTRAST or 6 * between < cv2.meanStdDev(crop)[1].max())
 
 
 def _fade(crop: np.ndarray, box: np.ndarray, in_front: np.ndarray, veil: float) -> None:

@@ -1,48 +1,43 @@
-"""From a score to the probability that two views show one group."""
+"""The probability that two views show one group, calibrated against the people of the gallery at hand."""
 
-from typing import NamedTuple
+import torch
+from torch import Tensor
+from torch_geometric.utils import scatter
 
-import numpy as np
-from numpy.typing import ArrayLike
-from scipy.optimize import minimize
-from scipy.special import expit
+from grouprw.models.descriptions import Descriptions
+from grouprw.models.matchers.cohort import CohortMatcher
+from grouprw.models.matchers.comparison import Comparison
 
-from grouprw.evaluation.evaluate import Results
-
-
-class Calibration(NamedTuple):
-    """slope * score + intercept is the log of the likelihood ratio, same group over different groups."""
-
-    slope: float
-    intercept: float
-
-    def probability(self, scores: ArrayLike, gallery: int) -> np.ndarray:
-        """Each of the `gallery` views starts with odds of 1 to `gallery`, so a larger one needs a higher score."""
-        return np.asarray(expit(self.slope * np.asarray(scores) + self.intercept - np.log(gallery)))
+EVIDENCE = {"level": 0.37, "chance": 0.5, "ceiling": 1.48, "doubt": 0.68, "companions": 0}
+SLOPE, INTERCEPT, GALLERY = 13.89, -9.41, 0.53
+"""The log-odds are SLOPE x evidence + INTERCEPT - GALLERY x log(views), for every encoder and every camera."""
+LEAST_VIEWS = 5
+ALIKE = 0.98
+"""People whose mean cosine is higher are the same picture to the encoder."""
+TOO_FEW = f"the gallery has fewer than {LEAST_VIEWS} other views that show people, too few to judge a likeness by"
+BLANK = "its boxes are blank"
+ALL_ALIKE = "its people cannot be told from each other"
 
 
-def calibrate(results: Results) -> Calibration | None:
-    """Platt scaling on each query's best views, where decisions are made. None if the scores tell nothing."""
-    scores = np.concatenate([query.top_scores for query in results.queries])
-    right = np.concatenate([query.top_right for query in results.queries]).astype(bool)
-    if right.all() or not right.any():
-        return None
-    targets = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
-
-    def loss(line: np.ndarray) -> float:
-        logits = line[0] * scores + line[1]
-        return float(np.mean(np.logaddexp(0, logits) - targets * logits))
-
-    slope, intercept = minimize(loss, [0.0, 0.0]).x
-    task = results.task
-    prior = len(task.true_pairs) / (len(task.queries) * len(task.gallery) - len(task.true_pairs))
-    return Calibration(float(slope), float(intercept - np.log(prior))) if slope > 0 else None
+def evidence_of(queries: Descriptions, gallery: Descriptions, kept: Tensor, columns: Tensor) -> Tensor:
+    """(Q, K) for the gallery views at `columns` (Q, K). `kept` (Q, G) marks each query's gallery."""
+    rows = torch.arange(len(queries), device=columns.device)
+    comparison = Comparison(CohortMatcher(**EVIDENCE), queries, gallery, len(gallery)).narrowed(rows, kept)
+    return comparison.scores_of(rows.repeat_interleave(columns.shape[1]), columns.flatten()).view(columns.shape)
 
 
-def open_set(results: Results, calibration: Calibration) -> dict[str, float]:
-    """In percent of queries: a right view is first and believed; with the group taken out, no view is believed."""
-    queries, gallery = [query for query in results.queries if query.first_hit], len(results.task.gallery)
-    believed = calibration.probability([query.top_scores[0] for query in queries], gallery) >= 0.5
-    fooled = calibration.probability([query.best_wrong for query in queries], gallery) >= 0.5
-    found = believed & [query.first_hit == 1 for query in queries]
-    return {"present_found": 100 * float(found.mean()), "absent_rejected": 100 * float(1 - fooled.mean())}
+def probabilities_of(evidence: Tensor, views: Tensor) -> Tensor:
+    """(Q, K) from `evidence` (Q, K) in the matcher's order, among as many `views` (Q,).
+
+    No view is believed more than one that the matcher has put before it.
+    """
+    return (SLOPE * evidence + INTERCEPT - GALLERY * views.log()[:, None]).sigmoid().cummin(1).values
+
+
+def reasons_for_none(queries: Descriptions, gallery: Descriptions, kept: Tensor) -> list[str | None]:
+    """For each query, why the evidence cannot support a probability, or None if it can."""
+    shown, in_gallery = (scatter(side.shown.float(), side.owners, dim_size=len(side)) for side in (queries, gallery))
+    length = scatter(queries.features, queries.owners, dim_size=len(queries)).square().sum(2).mean(1)
+    alike = (shown > 1) & (length - shown > ALIKE * shown * (shown - 1))
+    faults = torch.stack([shown == 0, alike, (kept & (in_gallery > 0)).sum(1) < LEAST_VIEWS], 1).tolist()
+    return [(BLANK, ALL_ALIKE, TOO_FEW)[found.index(True)] if any(found) else None for found in faults]

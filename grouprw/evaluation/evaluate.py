@@ -29,13 +29,11 @@ class QueryResult(NamedTuple):
     """Columns of the best gallery views."""
     top_scores: list[float]
     top_right: list[bool]
-    best_wrong: float
-    """The top score had the query's group been absent."""
 
 
 @dataclass(frozen=True)
 class Results:
-    """What metrics.json, the dashboards, calibration and the figures are made from."""
+    """What metrics.json, the dashboards and the figures are made from."""
 
     task: Task
     comparison: Comparison
@@ -59,6 +57,7 @@ def centre_cameras(described: Descriptions, cameras: Sequence[str]) -> Descripti
         own = features[camera == number]
         # A camera that saw one person would centre them to nothing.
         features[camera == number] -= (own if len(own) > 1 else described.features).mean(0)
+    features *= described.shown[:, None, None]
     return Descriptions(F.normalize(features, dim=-1, out=features), described.layout, described.sizes)
 
 
@@ -90,11 +89,10 @@ def _summarise(
 ) -> list[QueryResult]:
     scores = scores.masked_fill(ignored, -torch.inf)
     values, top = scores.topk(min(TOP, scores.shape[1]))
-    best_wrong = scores.masked_fill(right, -torch.inf).amax(1)
-    columns = first_hit, average_precision, top, values, right.gather(1, top), values.isfinite().sum(1), best_wrong
+    columns = first_hit, average_precision, top, values, right.gather(1, top), values.isfinite().sum(1)
     return [
-        QueryResult(hit, precision, best[:shown], best_scores[:shown], marks[:shown], wrong)
-        for hit, precision, best, best_scores, marks, shown, wrong in zip(*(c.tolist() for c in columns), strict=True)
+        QueryResult(hit, precision, best[:shown], best_scores[:shown], marks[:shown])
+        for hit, precision, best, best_scores, marks, shown in zip(*(c.tolist() for c in columns), strict=True)
     ]
 
 

@@ -13,7 +13,7 @@ class Descriptions:
     """Described views, ragged: one view's people follow another's."""
 
     features: Tensor
-    """(N, P, D), every part of unit length."""
+    """(N, P, D), every part of unit length, or zero for someone whose crop is blank."""
     layout: Tensor
     """(N, 5): x1 y1 x2 y2 in units of the picture's diagonal, then inverse depth."""
     sizes: Tensor
@@ -31,6 +31,11 @@ class Descriptions:
     def owners(self) -> Tensor:
         """(N,) each person's view."""
         return torch.repeat_interleave(self.sizes, output_size=len(self.features))
+
+    @cached_property
+    def shown(self) -> Tensor:
+        """(N,) false for someone whose crop is blank."""
+        return self.features[:, 0].any(1)
 
     def members(self, views: Tensor, size: int) -> Tensor:
         """(V, n) positions of the people of `views` (V,), all of which have `size` people."""

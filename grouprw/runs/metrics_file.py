@@ -6,8 +6,9 @@ from typing import Any
 
 from grouprw.config.schema import Config
 from grouprw.data.dataset import Dataset
-from grouprw.evaluation.calibration import open_set
 from grouprw.evaluation.evaluate import Results
+from grouprw.evaluation.open_set import open_set
+from grouprw.models.matchers.comparison import looks_at_others
 from grouprw.report.runs import FORMAT
 from grouprw.runs.folder import RunFolder
 from grouprw.runs.identity import essentials
@@ -66,7 +67,11 @@ def write_metrics(
     extras: Mapping[str, Any],
 ) -> dict[str, Any]:
     config, task = folder.config, results.task
-    calibration = None if config.data.centre_cameras else model.calibration  # centring moves the scores away from it
+    matcher = results.comparison.matcher
+    # These look at all the queries together, which `match` never does.
+    opened = (
+        None if config.data.centre_cameras or hasattr(matcher, "fit_gallery") else open_set(task, results.comparison)
+    )
     by_group: dict[int, list[float]] = {}
     for group, query in zip(task.groups[task.queries].tolist(), results.queries, strict=True):
         if query.first_hit:
@@ -82,6 +87,7 @@ def write_metrics(
         "protocol": dataset.protocol,
         "boxes": config.data.boxes,
         "centre_cameras": config.data.centre_cameras,
+        "test_statistics": config.data.centre_cameras or looks_at_others(matcher),
         "cameras_known": task.cameras_known,
         "overlap": dataset.overlap._asdict(),
         "seed": config.seed,
@@ -91,7 +97,8 @@ def write_metrics(
         "queries": len(task.queries),
         "queries_without_match": len(task.queries) - task.answerable,
         "gallery": len(task.gallery),
-        "open_set": open_set(results, calibration) if calibration else None,
+        "open_set": opened and opened.rates,
+        "reliability": opened and opened.reliability,
         **extras,
         "recipe": _recipe(config, dataset, model, trained),
         "cmc": results.cmc,

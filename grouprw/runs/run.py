@@ -15,8 +15,8 @@ from grouprw.evaluation.protocol import Task
 from grouprw.hardware import barrier
 from grouprw.models.slots import require_weights_to_train, sources_of, starting_files
 from grouprw.progress import say
-from grouprw.runs.callbacks.calibrate import Calibrate, ValidateAtTheEnd
 from grouprw.runs.callbacks.checkpoints import Checkpoints
+from grouprw.runs.callbacks.last_validation import ValidateAtTheEnd
 from grouprw.runs.callbacks.monitor import Monitor
 from grouprw.runs.callbacks.ordered_sums import OrderedSums
 from grouprw.runs.callbacks.report import Report
@@ -109,7 +109,7 @@ def train(config: Config, trust: frozenset[str], again: bool = True) -> RunFolde
     require_weights_to_train(model.encoder, model.matcher)
     steps = run.steps(config.trainer.max_steps, config.trainer.max_epochs)
     resume = Resume(config, sources, last.record if last else None, run.steps)
-    callbacks = [resume, ValidateAtTheEnd(), Calibrate(), OrderedSums()]
+    callbacks = [resume, ValidateAtTheEnd(), OrderedSums()]
     if run.others.get("enable_checkpointing", True) and not run.dry:
         callbacks.append(Checkpoints(run.folder))
     trainer = run.trainer(callbacks, steps)

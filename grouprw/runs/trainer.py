@@ -87,8 +87,8 @@ def build_trainer(
     own = [*others.get("callbacks", []), *added]
     if any(isinstance(each, callbacks.StochasticWeightAveraging) for each in own):
         raise InputError(
-            "trainer.callbacks: StochasticWeightAveraging replaces the weights after the last validation, so the"
-            " calibration would not hold for them. Use WeightAveraging or EMAWeightAveraging"
+            "trainer.callbacks: StochasticWeightAveraging replaces the weights after the last validation, so its"
+            " figures and the neck's statistics would not hold for them. Use WeightAveraging or EMAWeightAveraging"
         )
     if others.get("enable_progress_bar", True) and not any(isinstance(each, callbacks.ProgressBar) for each in own):
         own.append(StepProgress())
@@ -110,8 +110,8 @@ def build_trainer(
     check_trainer(trainer, testing=True)
     if re.search("spawn|fork|notebook", str(config.trainer.others.get("strategy"))):
         raise InputError(
-            "trainer.strategy: spawned or forked processes end with each stage, and would take the run's log and its"
-            " calibration with them. Use ddp"
+            "trainer.strategy: spawned or forked processes end with each stage, and would take the run's log"
+            " with them. Use ddp"
         )
     return trainer
 

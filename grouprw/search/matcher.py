@@ -16,9 +16,9 @@ from grouprw.data.pictures import list_pictures
 from grouprw.data.settings import DETECTOR, DetectorSettings
 from grouprw.data.view import View
 from grouprw.errors import InputError
+from grouprw.evaluation.answers import answers
 from grouprw.hardware import default_device, fastest_precision
 from grouprw.models.descriptions import Descriptions
-from grouprw.models.matchers.comparison import compare
 from grouprw.perception.detector import PersonDetector
 from grouprw.search.ranking import Match, Ranking
 from grouprw.search.results import Matches
@@ -52,33 +52,44 @@ def _stamps(paths: Iterable[Path]) -> Stamps:
 
 
 class Matcher:
-    """Finds groups again, with a trained checkpoint or, without one, with the untrained multi-granularity matcher.
+    """Finds groups again, with a trained checkpoint or, without one, with a frozen pretrained encoder.
 
-    `checkpoint` may also be an export or its hub name. It may import only the modules in `trust`.
+    `checkpoint` may also be an export or its hub name. It may import only the modules in `trust`. `config` names
+    another untrained model than frozen.yaml, such as multigrain.yaml.
     """
 
     def __init__(
         self,
         checkpoint: str | os.PathLike[str] | None = None,
         *,
+        config: str | os.PathLike[str] | None = None,
         device: str | torch.device | None = None,
         detector: str = DETECTOR,
         threshold: float = DetectorSettings().threshold,
         trust: str | Iterable[str] = (),
     ) -> None:
+        if checkpoint is not None and config is not None:
+            raise InputError("give a checkpoint or the config of an untrained model, and not both")
         if stored := None if checkpoint is None else read_checkpoint(checkpoint):
             model = GroupReID.restore(stored, stored.record.config.model.slots(), trusting(trust))
         else:
-            model = GroupReID.from_config(SHIPPED / "multigrain.yaml")
+            model = GroupReID.from_config(config or SHIPPED / "frozen.yaml")
+            if any(getattr(slot, "needs_training", False) for slot in (model.encoder, model.matcher)):
+                raise InputError(f"the model of {config} has to be trained: give the checkpoint of a run of it instead")
         if hasattr(model.matcher, "fit_training_set") and not model.record.fitted:
             raise InputError(
-                f"{checkpoint} does not hold what {type(model.matcher).__name__} has learnt from the training split."
-                " Keep that in buffers, and use the checkpoint of a finished run of the matcher as it is now"
+                f"{checkpoint or config} does not hold what {type(model.matcher).__name__} has learnt from the training"
+                " split. Keep that in buffers, and use the checkpoint of a finished run of the matcher as it is"
             )
         self._model = model.to(device or default_device()).eval()
-        self._precision, self._calibration = fastest_precision(self._model.device), model.record.calibration
+        self._precision = fastest_precision(self._model.device)
         self._detector_settings = DetectorSettings(model=detector, threshold=threshold)
-        self._key = digest(stored and stored.digest, model.record.sources, self._precision, code_version())
+        self._key = digest(
+            stored.digest if stored else model.record.config.flat(),
+            model.record.sources,
+            self._precision,
+            code_version(),
+        )
         self._opened: dict[Path, tuple[Stamps, Described]] = {}
 
     @cached_property
@@ -118,26 +129,25 @@ class Matcher:
         if top < 1:
             raise InputError(f"top is {top}, and has to be at least 1")
         asked, searched = (side if isinstance(side, Described) else self.describe(side) for side in (query, gallery))
-        model, device = self._model, self._model.device
-        comparison = compare(model.matcher, asked.descriptions, searched.descriptions, model.shortlist)
-        found: list[tuple[int, int, float]] = []
-        everyone = np.arange(len(searched.views))
-        for block in asked.descriptions.blocks(torch.arange(len(asked.views), device=device), searched.descriptions):
-            for row, scores in zip(block.tolist(), comparison.scores(block).cpu(), strict=True):
-                itself = asked.footprints.same(np.full_like(everyone, row), searched.footprints, everyone)
-                scores[itself] = -torch.inf
-                values, columns = scores.topk(min(top, int((~itself).sum())))
-                found += [(row, *best) for best in zip(columns.tolist(), values.tolist(), strict=True)]
-        pairs = torch.tensor([pair[:2] for pair in found], dtype=torch.long, device=device).view(-1, 2)
-        rankings = [Ranking(view, []) for view in asked.views]
-        explanations = comparison.explain(*pairs.unbind(1)) if comparison.explains else [None] * len(found)
-        for (row, column, score), explanation in zip(found, explanations, strict=True):
-            probability = (
-                float(self._calibration.probability(score, len(searched.views))) if self._calibration else None
+        everyone, model = np.arange(len(searched.views)), self._model
+
+        def others(rows: torch.Tensor) -> torch.Tensor:
+            same = [
+                asked.footprints.same(np.full_like(everyone, row), searched.footprints, everyone)
+                for row in rows.tolist()
+            ]
+            return ~torch.from_numpy(np.stack(same)).to(rows.device)
+
+        sides, rankings = (asked.descriptions, searched.descriptions), []
+        found = answers(model.matcher, model.shortlist, *sides, others, top=top, explained=True)
+        for view, answer in zip(asked.views, found, strict=True):
+            ranked = enumerate(
+                zip(answer.columns, answer.scores, answer.probabilities, answer.explanations, strict=True), 1
             )
-            matches = rankings[row].matches
-            matches.append(
-                Match(asked.views[row], searched.views[column], len(matches) + 1, score, probability, explanation)
-            )
+            matches = [
+                Match(view, searched.views[column], rank, score, probability, why)
+                for rank, (column, score, probability, why) in ranked
+            ]
+            rankings.append(Ranking(view, matches, answer.reason))
         skipped, notes = dict.fromkeys(asked.skipped + searched.skipped), dict.fromkeys(asked.notes + searched.notes)
         return Matches(rankings, list(skipped), list(notes), model.needs.depth)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from grouprw.data.view import View
+from grouprw.evaluation.answers import BELIEVED
 from grouprw.models.matchers.explanation import Explanation
 
 
@@ -17,7 +18,7 @@ class Match:
     rank: int
     score: float
     probability: float | None
-    """That the two show one group. None without a calibrated checkpoint."""
+    """That the two show one group. None where the evidence cannot support one, as `Ranking.reason` says."""
     explanation: Explanation | None
     """None for a matcher that does not say who is who."""
 
@@ -43,10 +44,12 @@ class Ranking:
     query: View
     matches: list[Match]
     """Best first."""
+    reason: str | None
+    """Why the matches have no probability, if they have none."""
 
     @property
     def found(self) -> bool | None:
-        """Whether the gallery probably holds this group. None without a calibrated checkpoint."""
+        """Whether the gallery probably holds this group. None where there is no probability."""
         if not self.matches:
             return False
-        return None if (best := self.matches[0].probability) is None else best >= 0.5
+        return None if (best := self.matches[0].probability) is None else best >= BELIEVED

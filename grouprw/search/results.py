@@ -9,7 +9,18 @@ from grouprw.search.ranking import Match, Ranking
 from grouprw.spreadsheet import csv_bytes
 from grouprw.storage import together, user_path
 
-HEADER = ["query", "query_group", "rank", "gallery", "gallery_group", "score", "probability", "people", "left_out"]
+HEADER = [
+    "query",
+    "query_group",
+    "rank",
+    "gallery",
+    "gallery_group",
+    "score",
+    "probability",
+    "people",
+    "left_out",
+    "reason",
+]
 
 
 @dataclass(frozen=True)
@@ -25,7 +36,8 @@ class Matches:
     def __str__(self) -> str:
         lines = []
         for ranking in self.rankings:
-            lines.append(ranking.query.title + (": no match in the gallery" if ranking.found is False else ""))
+            verdict = {True: "", False: ": no match in the gallery", None: f": not found, since {ranking.reason}"}
+            lines.append(ranking.query.title + verdict[ranking.found])
             for match in ranking.matches:
                 probability = "" if match.probability is None else f"  {match.probability:4.0%}"
                 lines.append(f"  {match.rank}. {match.score:7.2f}{probability}  {match.gallery.title}")
@@ -36,7 +48,7 @@ class Matches:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write matches.csv and a self-contained index.html, both or neither. In them, people are numbered from 1."""
-        rows = [_row(match) for ranking in self.rankings for match in ranking.matches]
+        rows = [[*_row(match), ranking.reason or ""] for ranking in self.rankings for match in ranking.matches]
         with together([user_path(folder) / name for name in ("matches.csv", "index.html")]) as (table, page):
             table.write(csv_bytes(HEADER, rows))
             write_page(page, self.rankings, self.skipped, self.depth)

@@ -16,17 +16,17 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from grouprw.config.earlier import with_added_keys
 from grouprw.config.layers import resolve
 from grouprw.config.schema import Config, RandomWalkConfig
 from grouprw.errors import InputError, ModelUnavailable
-from grouprw.evaluation.calibration import Calibration
 from grouprw.hub import loading
 from grouprw.storage import digest, file_digest, user_path
 from grouprw.tensor_files import require_intact, save_tensors
 
 FORMAT = 2
 RENAMED_IN_2 = {r"^classifier$": "loss.prototypes", r"^matcher\.price\.": "matcher.unmatched_cost."}
-WEIGHTS, CONFIG, CALIBRATION, DEPTH = "model.safetensors", "config.json", "calibration.json", "depth"
+WEIGHTS, CONFIG, DEPTH = "model.safetensors", "config.json", "depth"
 """The parts of an export."""
 
 
@@ -41,7 +41,6 @@ class Record(BaseModel):
     dataset: str = ""
     seen: frozenset[str] = frozenset()
     """Traces of the views that the weights were trained on, by this run or one that it started from."""
-    calibration: Calibration | None = None
     standalone_args: dict[str, Any] = Field(default_factory=dict)
     """Arguments of the encoder that take the place of those which name a file or the model hub."""
     sources: dict[str, str] = Field(default_factory=dict)
@@ -57,11 +56,10 @@ class Record(BaseModel):
 
     def plain(self) -> dict[str, Any]:
         root = self.config.data.root
-        return self.model_dump(mode="json", exclude={"config", "seen", "calibration"}) | {
+        return self.model_dump(mode="json", exclude={"config", "seen"}) | {
             "format": FORMAT,
             "config": self.config.flat() | {"data.root": root and str(root.absolute())},
             "seen": sorted(self.seen),
-            "calibration": self.calibration and self.calibration._asdict(),
         }
 
 
@@ -71,11 +69,12 @@ def upgrade(stored: Any, name: str) -> Record:
         plain = dict(stored["grouprw"])
         if (version := plain.pop("format")) > FORMAT:
             raise InputError(f"{name} has format {version}, from a newer grouprw; this one reads up to {FORMAT}")
+        plain.pop("calibration", None)  # a line fitted to the training cameras, where the gallery now calibrates
         if version == 1:
             plain["step"] = stored["global_step"]
             for old, new in RENAMED_IN_2.items():
                 stored["state_dict"] = {re.sub(old, new, key): value for key, value in stored["state_dict"].items()}
-        return Record.model_validate(plain | {"config": resolve([(name, plain["config"])])})
+        return Record.model_validate(plain | {"config": resolve([(name, with_added_keys(plain["config"]))])})
     except ValidationError as errors:
         first = errors.errors()[0]
         raise InputError(f"{name} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
@@ -129,7 +128,7 @@ def _download(name: str) -> Path:
     repository, _, revision = name.removeprefix("hf-hub:").partition("@")
     try:
         with loading(name, repository):
-            wanted = [WEIGHTS, CONFIG, CALIBRATION, f"{DEPTH}/*"]
+            wanted = [WEIGHTS, CONFIG, f"{DEPTH}/*"]
             return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
     except ModelUnavailable as error:
         raise InputError(
@@ -138,7 +137,7 @@ def _download(name: str) -> Path:
 
 
 def _read_export(folder: Path, name: str) -> Checkpoint:
-    files = [folder / file for file in (WEIGHTS, CONFIG, CALIBRATION)]
+    files = [folder / file for file in (WEIGHTS, CONFIG)]
     if lacking := [file.name for file in files if not file.is_file()]:
         hint = f"; its checkpoint is {folder / 'last.ckpt'}" if (folder / "last.ckpt").exists() else ""
         raise InputError(f"{name} is not a folder that `grouprw export` wrote: it has no {lacking[0]}{hint}")
@@ -148,11 +147,10 @@ def _read_export(folder: Path, name: str) -> Checkpoint:
             contents.append(load_file(file) if file.name == WEIGHTS else json.loads(file.read_bytes()))
         except (SafetensorError, ValueError) as error:
             raise InputError(f"{file} is damaged or truncated: {error}") from None
-    weights, plain, calibration = contents
+    weights, plain = contents
     if isinstance(plain, dict) and isinstance(plain.get("config"), dict):
         if (written := plain.pop("weights", None)) and written != file_digest(files[0]):
             raise InputError(f"{files[0]} is damaged: it is not the file that {CONFIG} was written for")
-        plain["calibration"] = calibration
         if (folder / DEPTH).is_dir():
             plain["config"]["model.depth.model"] = str((folder / DEPTH).absolute())
     return Checkpoint(name, files, upgrade({"grouprw": plain}, name), weights)

@@ -58,7 +58,9 @@ class Describer:
 
     def add(self, batch: CropBatch) -> None:
         if len(batch.positions):
-            features = functional_call(self.model, self.weights, (batch,), tie_weights=False).cpu()
+            features = functional_call(self.model, self.weights, (batch,), tie_weights=False)
+            shown = batch.crops.flatten(1).amin(1) < batch.crops.flatten(1).amax(1)
+            features = (features * shown[:, None, None]).cpu()  # a blank crop resembles nobody, and no other blank one
             for position, own in zip(batch.positions.tolist(), features.split(batch.sizes.tolist()), strict=True):
                 self.features[position] = own.clone()  # a slice would take its whole batch to the other processes
 

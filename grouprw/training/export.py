@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from grouprw.class_paths import Trust
 from grouprw.errors import InputError
 from grouprw.storage import file_digest, scratch_folder
-from grouprw.training.checkpoint import CALIBRATION, CONFIG, DEPTH, WEIGHTS, read_checkpoint
+from grouprw.training.checkpoint import CONFIG, DEPTH, WEIGHTS, read_checkpoint
 from grouprw.training.model_card import model_card
 from grouprw.training.module import GroupReID
 
@@ -27,14 +27,11 @@ def export_model(source: str, out: Path, trust: Trust, onnx: bool) -> str:
     model = GroupReID.restore(checkpoint, record.config.model.slots(), trust).eval()
     plain = record.plain()
     plain["config"] = _portable(plain["config"], record.standalone_args, checkpoint.name)
-    if model.record.calibration is None:  # the code that it was fitted to has changed
-        plain["calibration"] = None
     _refuse_paths({f"model.encoder.init_args.{name}": value for name, value in record.standalone_args.items()}, source)
     with scratch_folder(out.absolute()) as folder:
         if (depth := model.needs.depth).source == "dpt" and Path(depth.model).is_dir():
             shutil.copytree(depth.model, folder / DEPTH, ignore=shutil.ignore_patterns(".*"))
         save_file({name: each.contiguous().clone() for name, each in model.state_dict().items()}, folder / WEIGHTS)
-        (folder / CALIBRATION).write_text(json.dumps(plain.pop("calibration")) + "\n")
         (folder / CONFIG).write_text(json.dumps(plain | {"weights": file_digest(folder / WEIGHTS)}, indent=1) + "\n")
         shutil.copymode(folder / CONFIG, folder / WEIGHTS)  # safetensors makes its file private
         checked = ""

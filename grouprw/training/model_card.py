@@ -22,7 +22,6 @@ A model for group re-identification: it finds the same group of people again und
 | matcher | {matcher} |
 | depth | {depth} |
 | training | {step:,} steps on {dataset} |
-| probabilities | {calibration} |
 
 ## Use
 
@@ -35,10 +34,10 @@ grouprw test --ckpt MODEL --data.root DIR{trust}
 {own}{onnx}
 ## Limits
 
-The model compares clothing and build. A match is a lead to check, and identifies nobody. Its accuracy and its
-probabilities hold only for pictures like those that it was trained on, so test it on your own. The terms of its
-training data and of its pretrained backbone may bind these weights. Use it only on pictures that you have the right to
-process.
+The model compares clothing and build. A match is a lead to check, and identifies nobody. Its probabilities are
+calibrated against the gallery that it searches. It finds fewer groups in pictures unlike those that it was trained on,
+so test it on your own. The terms of its training data and of its pretrained backbone may bind these weights. Use it
+only on pictures that you have the right to process.
 """
 OWN = "\nIt needs code that is not in this folder: {modules}. Read that code before you trust it.\n"
 ONNX = """
@@ -68,7 +67,6 @@ def model_card(model: GroupReID, keys: dict[str, Any], onnx: bool) -> str:
         depth=_text(keys.get("model.depth.model") if settings.depth.source == "dpt" else settings.depth.source),
         step=record.step,
         dataset=_text(record.dataset),
-        calibration="calibrated on the validation groups" if record.calibration else "none: scores only rank",
         trust="".join(f" --trust {module}" for module in modules),
         own=OWN.format(modules=", ".join(map(_text, modules))) if modules else "",
         onnx=ONNX.format(height=height, width=width, parts=parts, features=features) if onnx else "",

@@ -32,6 +32,7 @@ from grouprw.training.evaluating import Evaluation, show_training_split
 from grouprw.training.means import RunningMeans
 from grouprw.training.optimiser import follow_schedule, parameter_groups, scheduled_adamw
 from grouprw.training.processes import UnusedParameters, check_trainer, everyone
+from grouprw.training.pseudo_labels import PseudoLabels, room_for_pseudo_labels
 
 Slot = nn.Module | Mapping[str, Any] | str | None
 """An object, or the keys of its section of a config."""
@@ -66,6 +67,7 @@ class GroupReID(LightningModule):
         self.loss = self._fill("loss", objects) if "loss" in objects else None
         """Unless it is given as an object, it is built when fitting starts, for the training split's identities."""
         self._loss_dataset: str | None = None
+        self._pseudo_labels: PseudoLabels | None = None
 
         self.shortlist: int = getattr(self.matcher, "shortlist", length)
         self.needs = Needs(size, settings.depth, settings.encoder.veil, getattr(self.matcher, "whole_view", False))
@@ -163,7 +165,8 @@ class GroupReID(LightningModule):
                 raise restoring.unknown_arguments("loss", self.settings)
             with torch.random.fork_rng([]):
                 torch.manual_seed(data.seed)
-                self.loss = self._fill("loss", {}, feature_shape=self.feature_shape, identities=len(data.identities))
+                identities = len(data.identities) + room_for_pseudo_labels(data, self.needs)
+                self.loss = self._fill("loss", {}, feature_shape=self.feature_shape, identities=identities)
             self._loss_dataset = data.dataset.fingerprint
 
     def setup(self, stage: str) -> None:
@@ -177,6 +180,7 @@ class GroupReID(LightningModule):
         record.config = record.config.model_copy(update={"data": data.settings, "seed": data.seed, "trainer": lengths})
         record.dataset, record.extended_from = data.dataset.name, []
         record.seen |= data.dataset.traces
+        self._pseudo_labels = PseudoLabels() if room_for_pseudo_labels(data, self.needs) else None
 
     def configure_optimizers(self) -> Any:
         assert self.loss is not None
@@ -190,8 +194,14 @@ class GroupReID(LightningModule):
                 follow_schedule(config.scheduler)
         self._means, self._unused = RunningMeans(), UnusedParameters()
 
+    def on_train_batch_start(self, batch: TrainingBatch, batch_idx: int) -> None:
+        if self._pseudo_labels:
+            self._pseudo_labels.refresh(self, self._data)
+
     def training_step(self, batch: TrainingBatch, batch_idx: int = 0) -> Tensor:
         assert self.loss is not None
+        if self._pseudo_labels:
+            batch = self._pseudo_labels.applied_to(batch, len(self._data.identities))
         self._reseed(batch, 1 + self.global_rank)
         parts = self._encode(batch.crops, batch.layout[self.global_rank :: self.trainer.world_size])
         self._reseed(batch, 0)  # from here on, every process computes the same
@@ -199,7 +209,7 @@ class GroupReID(LightningModule):
             standardised, features = self.neck(everyone(parts, len(batch.people), self.trainer))
             losses = named_losses(self.loss, step := Step(features, standardised, batch, self.matcher))
         # These held only for the weights as they were.
-        self.record.calibration, self.record.fitted, self.record.chosen, self.results = None, False, None, None
+        self.record.fitted, self.record.chosen, self.results = False, None, None
         self.record.step = self.global_step + 1
         logged = {f"loss/{name}": loss for name, loss in losses.items()} | step.statistics
         entry = self.global_step // max(self.trainer.log_every_n_steps, 1)  # type: ignore[attr-defined]
@@ -268,6 +278,8 @@ class GroupReID(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = next(self.matcher.buffers(), None) is not None  # nothing else of a matcher's fit is saved
         checkpoint["grouprw"] = self.record.plain() | {"fitted": self.record.fitted and stored}
+        if self._pseudo_labels:
+            checkpoint["pseudo_labels"] = self._pseudo_labels.people
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.trainer.ckpt_path:
@@ -278,7 +290,9 @@ class GroupReID(LightningModule):
         if self.trainer.state.fn != "fit":  # the loss may not have been built, and is not needed
             own = {name: tensor for name, tensor in self.state_dict().items() if name.startswith("loss.")}
             checkpoint["state_dict"] = {name: weights[name] for name in weights if not name.startswith("loss.")} | own
-        names = ("step", "calibration", "fitted", "extended_from", "chosen")
+        if self._pseudo_labels:
+            self._pseudo_labels.people = checkpoint.get("pseudo_labels")
+        names = ("step", "fitted", "extended_from", "chosen")
         self.record = self.record.model_copy(update={name: getattr(stored, name) for name in names})
         self.record.seen |= stored.seen
 

@@ -65,7 +65,7 @@ def restored_record(checkpoint: Checkpoint, settings: ModelSettings, fresh: Reco
     before, now = stored.config.model.slots().matcher, settings.matcher
     same = before.class_path == now.class_path and (isinstance(now, Default) or before.init_args == now.init_args)
     same = same and settings.encoder.size == stored.config.model.slots().encoder.size
-    dropped = {} if same and sources == stored.sources else {"calibration": None, "fitted": False}
+    dropped = {} if same and sources == stored.sources else {"fitted": False}
     return stored.model_copy(update={"config": config, "sources": sources, "objects": fresh.objects, **dropped})
 
 

@@ -15,6 +15,14 @@ SCALE = 16
 """Brings a mean cosine to about the range of log-odds, which the losses expect of a score."""
 
 
+def best_assignment(gains: Tensor) -> Tensor:
+    """(B, n, m) booleans: the Hungarian matching of `gains` (B, n, m). Solving it on the CPU waits for the device."""
+    matched = np.zeros(gains.shape, bool)
+    for table, marks in zip(gains.detach().nan_to_num().cpu().numpy(), matched, strict=True):
+        marks[linear_sum_assignment(table, maximize=True)] = True
+    return torch.from_numpy(matched).to(gains.device)
+
+
 class AssignmentSettings(Settings):
     level: Annotated[float, Field(ge=-1, lt=1)] = 0
     """Two people are matched only if their cosine is above this."""
@@ -37,10 +45,7 @@ class AssignmentMatcher(nn.Module):
         return n * m
 
     def _matched_gains(self, query: Views, gallery: Views) -> Tensor:
-        """(B, n, m), zero outside the Hungarian matching. Solving that on the CPU waits for the device."""
+        """(B, n, m), zero outside the Hungarian matching."""
         gains = (similarities(query, gallery) - self.settings.level).clamp(min=0)
         gains = gains * (query.mask[:, :, None] & gallery.mask[:, None])
-        matched = np.zeros(gains.shape, bool)
-        for table, marks in zip(gains.detach().nan_to_num().cpu().numpy(), matched, strict=True):
-            marks[linear_sum_assignment(table, maximize=True)] = True
-        return gains * torch.from_numpy(matched).to(gains.device)
+        return gains * best_assignment(gains)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from grouprw.errors import InputError
 from grouprw.models.descriptions import Descriptions
+from grouprw.models.masks import FAR
 from grouprw.models.matchers.explanation import Explanation
 from grouprw.models.matchers.shortlists import buckets, merge, screen, shortlist
 from grouprw.models.matchers.views import SelectedViews, measure_of, pair_scores
@@ -19,22 +20,45 @@ class Comparison:
     def __init__(self, matcher: nn.Module, queries: Descriptions, gallery: Descriptions, length: int) -> None:
         """Each query's best `length` views by the cheap score get the matcher's."""
         self.matcher, self.queries, self.gallery, self.length = matcher, queries, gallery, length
-        self.measure = measure_of(matcher)
+        self.measure, self._unfitted = measure_of(matcher), hasattr(matcher, "fit_queries")
 
     @torch.no_grad()
-    def scores(self, rows: Tensor) -> Tensor:
-        """(Q, G) for the queries at these positions (Q,). Higher is better."""
+    def narrowed(self, rows: Tensor, kept: Tensor | None = None) -> "Comparison":
+        """That of the queries at `rows` (Q,) alone, with the matcher fitted to the views `kept` (Q, G) for each."""
+        queries, matcher = self.queries.select(rows), self.matcher
+        if self._unfitted:
+            kept = rows.new_ones(len(rows), len(self.gallery), dtype=torch.bool) if kept is None else kept
+            matcher = matcher.fit_queries(queries, self.gallery, kept)  # type: ignore[operator]
+        narrowed = Comparison(matcher, queries, self.gallery, self.length)
+        narrowed._unfitted = False
+        return narrowed
+
+    @torch.no_grad()
+    def scores(self, rows: Tensor, kept: Tensor | None = None) -> Tensor:
+        """(Q, G) for the queries at these positions (Q,). Higher is better, and a view not `kept` (Q, G) gets -inf."""
+        if self._unfitted:
+            return self.narrowed(rows, kept).scores(torch.arange(len(rows), device=rows.device), kept)
         block = self.queries.select(rows)
         if own_screen := getattr(self.matcher, "screening_scores", None):
             table, cheap = None, own_screen(block, self.gallery).float()
         else:
             cheap = screen(table := self.measure(block.features, self.gallery.features), block, self.gallery)
-        listed = shortlist(cheap, self.length)
+        listed = (
+            shortlist(cheap, self.length) if kept is None else shortlist(cheap.where(kept, -FAR), self.length) & kept
+        )
         full = cheap.new_empty(int(listed.sum()))
         for places, query, gallery in self.listed_pairs(rows, listed, table):
             full[places] = pair_scores(self.matcher, query, gallery)
         if not (scores := merge(cheap, listed, full)).isfinite().all():
             raise InputError(f"model.matcher: {type(self.matcher).__name__} gave a score that is not finite")
+        return scores if kept is None else scores.where(kept, -torch.inf)
+
+    @torch.no_grad()
+    def scores_of(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """(B,) the matcher's own score of each pair of positions, (B,) and (B,)."""
+        scores = self.gallery.layout.new_empty(len(rows))
+        for places, query, gallery in self._pairs(rows, columns, copying=False):
+            scores[places] = pair_scores(self.matcher, query, gallery)
         return scores
 
     @property
@@ -45,6 +69,11 @@ class Comparison:
     @torch.no_grad()
     def explain(self, rows: Tensor, columns: Tensor) -> list[Explanation]:
         """One explanation for each pair of positions, (B,) and (B,), if the matcher `explains`."""
+        if self._unfitted and len(rows):
+            blocks = list(self.queries.blocks(rows, self.gallery))
+            pieces = zip(blocks, columns.split([len(block) for block in blocks]), strict=True)
+            own = torch.arange(len(rows), device=rows.device)
+            return [why for block, some in pieces for why in self.narrowed(block).explain(own[: len(block)], some)]
         explanations: dict[int, Explanation] = {}
         for places, query, gallery in self._pairs(rows, columns, copying=True):
             found = self.matcher.explain_pairs(query, gallery)  # type: ignore[operator]
@@ -81,3 +110,8 @@ def compare(matcher: nn.Module, queries: Descriptions, gallery: Descriptions, le
     """Every process calls this together, with the same descriptions."""
     adapted = matcher.fit_gallery(gallery, queries) if hasattr(matcher, "fit_gallery") else None  # type: ignore[operator]
     return Comparison(matcher if adapted is None else adapted, queries, gallery, length)
+
+
+def looks_at_others(matcher: nn.Module) -> bool:
+    """Whether the score of a pair depends on more than its two views."""
+    return hasattr(matcher, "fit_gallery") or hasattr(matcher, "fit_queries")

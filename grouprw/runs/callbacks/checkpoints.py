@@ -59,7 +59,7 @@ class Checkpoints(Checkpoint):
             trainer.save_checkpoint(self.folder.best, weights_only=True)
             module.record.chosen = None
         if self.step % self.interval == 0 and not trainer.should_stop:
-            self._save(trainer)  # again, now with the calibration and what the callbacks have learnt
+            self._save(trainer)  # again, now with what the callbacks have learnt
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, GroupReID)

@@ -1,18 +1,6 @@
-"""Calibration, fitted whenever the model is validated."""
+"""The validation of a run's last step."""
 
 from lightning.pytorch import Callback, LightningModule, Trainer
-
-from grouprw.evaluation.calibration import calibrate
-from grouprw.training.module import GroupReID
-
-
-class Calibrate(Callback):
-    """Fits the line from scores to probabilities. A checkpoint that is saved before the next step holds it."""
-
-    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        assert isinstance(module, GroupReID)
-        if module.results and not trainer.sanity_checking:
-            module.record.calibration = calibrate(module.results)
 
 
 class ValidateAtTheEnd(Callback):

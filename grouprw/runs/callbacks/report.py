@@ -55,6 +55,11 @@ class Report(Callback):
             say(f"{missing} of {metrics['queries']} queries have no possible match and are not scored")
         for caveat in results.task.caveats:
             say(caveat)
+        if metrics["test_statistics"]:
+            say("These scores use the statistics of the test pictures, which published figures do not")
+        if opened := metrics["open_set"]:
+            found, rejected = opened["present_found"], opened["absent_rejected"]
+            say(f"`grouprw match` would find {found:.0f}% of these groups, and reject {rejected:.0f}% if absent")
         centred = " (cameras centred)" if metrics["centre_cameras"] else ""
         say(f"Test: {headline(metrics)}  cameras {CAMERAS[metrics['cameras_known']]}{centred}")
 

@@ -1,0 +1,54 @@
+"""A person's look with no training: a late layer of a frozen ViT, and colour, in stripes."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from grouprw.models.encoders.backbones import architecture_of, create_backbone, restride
+from grouprw.models.encoders.histograms import CROP_SIZE, ColourHistograms
+from grouprw.models.encoders.settings import TimmSettings
+from grouprw.settings import Settings, Share
+
+STRIPES = 6
+
+
+class FrozenSettings(Settings):
+    backbone: str = "vit_base_patch14_dinov2.lvd142m"
+    """A timm ViT: its name, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`."""
+    layers: PositiveInt = 10
+    """The blocks that are run. The last ones know more of what a thing is than of what it looks like."""
+    colour: Share = 0.35
+    """The share of a cosine that comes from the colour histograms."""
+
+
+class FrozenEncoder(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, size: tuple[int, int] = (168, 70), **settings: Any) -> None:
+        super().__init__()
+        self.size, self.settings = (size[0], size[1]), FrozenSettings(**settings)
+        keys = TimmSettings(backbone=self.settings.backbone, drop_path=0)
+        self.backbone = create_backbone(keys, architecture_of(keys)[0], self.size, pretrained=True)
+        restride(self.backbone, keys, self.size)
+        self.backbone.prune_intermediate_layers(list(range(self.settings.layers)))
+        self.backbone.requires_grad_(False)
+        self.histograms = ColourHistograms()
+        self.feature_shape = STRIPES, self.backbone.num_features + self.histograms.feature_shape[1]
+        for name in ("mean", "std"):
+            self.register_buffer(name, 255 * torch.tensor(self.backbone.pretrained_cfg[name]))
+
+    def forward(self, crops: Tensor, inverse_depth: Tensor | None = None) -> Tensor:
+        """(N, 6, D) of `crops` (N, H, W, 3). The middle columns count more than the background at the sides."""
+        pixels = ((crops - self.mean) / self.std).permute(0, 3, 1, 2)
+        (patches,) = self.backbone.forward_intermediates(pixels, indices=1, norm=True, intermediates_only=True)
+        columns = torch.linspace(-1, 1, 2 * patches.shape[3] + 1, device=crops.device)[1::2]
+        rows = (patches.float() * torch.exp(-2 * columns**2)).sum(3)
+        smaller = F.interpolate(crops.permute(0, 3, 1, 2).float(), CROP_SIZE, mode="bilinear")
+        colours = self.histograms(smaller.round().byte().permute(0, 2, 3, 1)).mT
+        shares = 1 - self.settings.colour, self.settings.colour
+        stripes = (F.normalize(F.adaptive_avg_pool1d(each, STRIPES).mT, dim=-1) for each in (rows, colours))
+        return torch.cat([share**0.5 * each for share, each in zip(shares, stripes, strict=True)], -1)
