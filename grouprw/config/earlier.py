@@ -14,6 +14,7 @@ ADDED: dict[str, dict[str, Any]] = {
     "model.encoder.parts": {"model.encoder.mirror": False},
     "model.matcher.rounds": {"model.matcher.attention": "features", "model.matcher.saturation": False},
     "model.loss.noise": {"model.loss.camera_noise": 0.0},
+    "model.threshold": {"model.centred": False},
 }
 """For an older key of each section, the keys that have come since, with the values that leave a run as it was."""
 CHANGED = ("model.encoder.whitening", "model.encoder.depth_token", "model.matcher.selection", "model.matcher.rounds")

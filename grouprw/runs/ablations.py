@@ -10,9 +10,10 @@ _WALK, _MATCHING, _CIRCLE = "model.matcher.selection", "model.matcher.rounds", "
 _BACKBONE, _CNN = "model.encoder.backbone", {"model.optimiser.lr": 1e-3}  # at a ViT's rate, a CNN hardly learns
 _MODULES = ((), ("RW",), ("GM",), ("CL",), ("RW", "CL"), ("GM", "CL"), ("RW", "GM", "CL"))
 _OFF: dict[str, Overrides] = {"RW": {_WALK: "none"}, "GM": {_MATCHING: 0}, "CL": {_CIRCLE: "logistic"}}
-_RECIPE = ("model.", "data.augment")
+_RECIPE = ("model.", "data.augment", "data.link_people")
 PAPER = {key: value for key, value in read_layer(str(SHIPPED / "csg_paper.yaml"))[1].items() if key.startswith(_RECIPE)}
 """The model, the losses and the augmentation as the random-walk paper states them."""
+_PAPER_MATCHER = {key: value for key, value in PAPER.items() if key.startswith("model.matcher.")}
 
 ABLATIONS: dict[str, dict[str, Overrides]] = {
     "parts": {f"P = {parts}": {"model.encoder.parts": parts} for parts in (2, 4, 6, 8)},
@@ -24,8 +25,16 @@ ABLATIONS: dict[str, dict[str, Overrides]] = {
         "Swin-T": {_BACKBONE: "swin_tiny_patch4_window7_224.ms_in1k"},
     },
     "modules": {
-        " + ".join(on) or "base": {key: value for name in _OFF if name not in on for key, value in _OFF[name].items()}
+        " + ".join(on) or "base": _PAPER_MATCHER
+        | {key: value for name in _OFF if name not in on for key, value in _OFF[name].items()}
         for on in _MODULES
+    },
+    "matcher": {
+        "as configured": {},
+        "no walk": _OFF["RW"],
+        "no attention": _OFF["GM"],
+        "no saturation": {"model.matcher.saturation": False},
+        "no camera noise": {"model.loss.camera_noise": 0},
     },
     "depth": {
         source + (" with token" if token else ""): {"model.depth.source": source, "model.encoder.depth_token": token}
@@ -34,7 +43,7 @@ ABLATIONS: dict[str, dict[str, Overrides]] = {
     "paper": {
         "as configured": {},
         "paper's selection": {_WALK: "paper"},
-        "paper's matcher": {_WALK: "paper", "model.matcher.assignment": False},
+        "paper's matcher": _PAPER_MATCHER,
         "literal": PAPER,
     },
     "multigrain": {
@@ -43,6 +52,7 @@ ABLATIONS: dict[str, dict[str, Overrides]] = {
         "finer": {"model.granularity": "finer"},
         "finer + middle": {"model.granularity": "middle"},
         "no importance": {"model.importance": False},
+        "not centred": {"model.centred": False},
         "no threshold": {"model.threshold": 0},
         "no penalty": {"model.penalty": 0},
         "hyper-graph": {"model.matching": "hypergraph"},

@@ -20,7 +20,7 @@ class FrozenSettings(Settings):
     """A timm ViT: its name, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`."""
     layers: PositiveInt = 10
     """The blocks that are run. The last ones know more of what a thing is than of what it looks like."""
-    colour: Share = 0.35
+    colour: Share = 0.5
     """The share of a cosine that comes from the colour histograms."""
 
 

@@ -25,7 +25,7 @@ SURE = 2
 
 
 class CohortSettings(Settings):
-    level: float = -0.5
+    level: float = -0.25
     """In standard deviations: the similarity from which a match earns anything."""
     chance: NonNegativeFloat = 0
     """How far the level rises with what the best of as many strangers as the larger view has would reach."""

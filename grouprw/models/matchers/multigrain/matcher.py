@@ -22,6 +22,8 @@ from grouprw.progress import progress
 
 CONVERGED = 1e-3
 """The iteration ends once no importance moves by more."""
+FEW = 3
+"""A side with this many people says half as much as a large one about who resembles everybody."""
 KEPT_COSINES = 2**27
 """Up to this many cosines of people are kept from fitting the kernel to learning the importance."""
 
@@ -38,6 +40,8 @@ class MultiGrainMatcher(nn.Module):
         self.sides: list[Side] = []
         self.mean, self.deviation = 0.0, 1.0
         """Of all cosines, which scale the kernel."""
+        self.usual: list[Tensor] = []
+        """(N,) for each side: how much more than others each person resembles the whole of the other side."""
 
     def pair_cost(self, n: int, m: int) -> int:
         return (n * m) ** 2 + (triangles_matched(n, m) + 4) * m**3 + 4 * n**3 + 18 * (n * n + m * m)
@@ -47,7 +51,7 @@ class MultiGrainMatcher(nn.Module):
 
     def explain_pairs(self, query: SelectedViews, gallery: SelectedViews) -> list[Explanation]:
         cosine = similarities(query, gallery)
-        matches = (self._match(query, gallery, cosine).kept * self._kernel(cosine)).cpu().numpy()
+        matches = (self._match(query, gallery, cosine).kept * self._kernel(query, gallery, cosine)).cpu().numpy()
         importance = (side.importance[views.people] for side, views in zip(self.sides, (query, gallery), strict=True))
         shares = zip(*((side / side.amax(1, keepdim=True)).cpu().numpy() for side in importance), strict=True)
         weights = (Weights(first, second, "importance, over the view's highest") for first, second in shares)
@@ -57,6 +61,7 @@ class MultiGrainMatcher(nn.Module):
         """A copy that scores these queries against this gallery. The processes share the work."""
         fitted = copy.copy(self)
         fitted.sides = [Side(queries), Side(gallery)]
+        fitted.usual = [self.settings.centred * _usual(*sides) for sides in ((queries, gallery), (gallery, queries))]
         mine = queries.sizes.new_tensor(my_share(range(len(queries))))
         blocks = list(queries.blocks(mine, gallery)) if len(mine) else []
         comparison = Comparison(fitted, queries, gallery, self.settings.shortlist)
@@ -66,7 +71,8 @@ class MultiGrainMatcher(nn.Module):
         for rows in blocks:
             block = queries.select(rows)
             table = cosines(block.features, gallery.features)
-            sums.append(torch.stack([table.sum(dtype=torch.float64), table.double().square_().sum()]).cpu())
+            centred = table.double().sub_(fitted.usual[0][queries.people_of(rows), None]).sub_(fitted.usual[1])
+            sums.append(torch.stack([centred.sum(), centred.square_().sum()]).cpu())
             cheap += [screen(table, block, gallery).cpu()] if learning else []
             tables.append(table if learning and count <= KEPT_COSINES else None)
         fitted.mean, square = (torch.stack(gather(sums)).sum(0) / count).tolist()
@@ -75,15 +81,16 @@ class MultiGrainMatcher(nn.Module):
             fitted._learn_importance(comparison, torch.cat(gather(cheap)), blocks, tables)
         return fitted
 
-    def _kernel(self, cosine: Tensor) -> Tensor:
-        return ((cosine - self.mean) / self.deviation - self.settings.level).sigmoid()
+    def _kernel(self, query: SelectedViews, gallery: SelectedViews, cosine: Tensor) -> Tensor:
+        centred = cosine - self.usual[0][query.people][:, :, None] - self.usual[1][gallery.people][:, None]
+        return ((centred - self.mean) / self.deviation - self.settings.level).sigmoid()
 
     def _match(self, query: SelectedViews, gallery: SelectedViews, cosine: Tensor) -> Matching:
         if not self.sides:
             raise InputError("MultiGrainMatcher scores only through the copy of it that its fit_gallery returns")
         _, n, m = cosine.shape
         graphs = self.sides[0].graphs(query.positions, n), self.sides[1].graphs(gallery.positions, m)
-        return match(self._kernel(cosine), *graphs, self.settings)
+        return match(self._kernel(query, gallery, cosine), *graphs, self.settings)
 
     def _learn_importance(
         self, comparison: Comparison, cheap: Tensor, blocks: list[Tensor], tables: list[Tensor | None]
@@ -117,6 +124,12 @@ class MultiGrainMatcher(nn.Module):
         cosine = similarities(query, gallery)
         pair, i, j = self._match(query, gallery, cosine).assigned.nonzero().unbind(1)
         return query.people[pair, i].cpu(), gallery.people[pair, j].cpu(), distance_of(cosine[pair, i, j]).cpu()
+
+
+def _usual(side: Descriptions, other: Descriptions) -> Tensor:
+    """(N,) each person's mean cosine with the `other` side, less that of everyone on theirs."""
+    means, people = cosines(side.features, other.features.mean(0, keepdim=True))[:, 0], len(other.features)
+    return (means - means.mean()) * people / (people + FEW)
 
 
 def _reweigh(side: Side, people: Tensor, partners: Tensor, distances: Tensor, among: Distances) -> float:

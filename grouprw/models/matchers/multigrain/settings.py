@@ -16,6 +16,8 @@ class MultiGrainSettings(Settings):
     """Weigh people and subgroups by saliency, purity and stability."""
     iterations: PositiveInt = 5
     """Most rounds of matching and importance (algorithm 1)."""
+    centred: bool = True
+    """Take from each cosine how much its two people resemble the whole of the other side."""
     level: float = 2
     """Two people's similarity is 1/2 when their cosine is this many standard deviations above the mean."""
     geometry: Share = 0.1
