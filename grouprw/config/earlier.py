@@ -12,7 +12,11 @@ ADDED: dict[str, dict[str, Any]] = {
     "data.val_share": {"data.link_people": False},
     "data.augment.flip": {"data.augment.gamma": 0.0, "data.augment.blur": 0.0},
     "model.encoder.parts": {"model.encoder.mirror": False},
-    "model.matcher.rounds": {"model.matcher.attention": "features", "model.matcher.saturation": False},
+    "model.matcher.rounds": {
+        "model.matcher.attention": "features",
+        "model.matcher.saturation": False,
+        "model.matcher.weigh_parts": True,
+    },
     "model.loss.noise": {"model.loss.camera_noise": 0.0},
     "model.threshold": {"model.centred": False},
 }

@@ -49,7 +49,7 @@ class RandomWalkMatcher(nn.Module):
         super().__init__()
         self.settings = keys = RandomWalkSettings(**settings)
         parts, width = feature_shape
-        self.part_weights = nn.Parameter(torch.zeros(parts))
+        self.part_weights = nn.Parameter(torch.zeros(parts), requires_grad=keys.weigh_parts)
         self.affinity_scale = nn.Parameter(torch.tensor(16.0).log())
         self.affinity_level = nn.Parameter(torch.tensor(0.3))
         on_features = keys.attention == "features"

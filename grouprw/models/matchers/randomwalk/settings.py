@@ -22,3 +22,5 @@ class RandomWalkSettings(Settings):
     """Score by one-to-one assignment, with a learned cost for the unmatched. The paper has only the readout."""
     saturation: bool = True
     """Let no single likeness, and no mere number of people, make a high score."""
+    weigh_parts: bool = False
+    """Learn how much each part counts. What suits the training people seldom suits others."""
