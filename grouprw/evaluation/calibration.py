@@ -8,8 +8,8 @@ from grouprw.models.descriptions import Descriptions
 from grouprw.models.matchers.cohort import CohortMatcher
 from grouprw.models.matchers.comparison import Comparison
 
-EVIDENCE = {"level": 0.37, "chance": 0.5, "ceiling": 1.48, "doubt": 0.68, "companions": 0}
-SLOPE, INTERCEPT, GALLERY = 13.89, -9.41, 0.53
+EVIDENCE = {"level": 0.3, "chance": 0.65, "ceiling": 1.5, "doubt": 0.75, "apart": 0.65}
+SLOPE, INTERCEPT, GALLERY = 12.1, -8.2, 0.45
 """The log-odds are SLOPE x evidence + INTERCEPT - GALLERY x log(views), for every encoder and every camera."""
 LEAST_VIEWS = 5
 ALIKE = 0.98

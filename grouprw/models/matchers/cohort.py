@@ -35,15 +35,14 @@ class CohortSettings(Settings):
     """Added to the two views' mean size, so that few people prove less than many."""
     apart: Share = 0.7
     """The share of their weight that someone loses who stands apart in depth."""
-    companions: Share = 1
-    """How much of what a person's companions have in common with someone is put down to the camera."""
 
 
-def standard_scores(queries: Descriptions, gallery: Descriptions, kept: Tensor, companions: float) -> Tensor:
+def standard_scores(queries: Descriptions, gallery: Descriptions, kept: Tensor) -> Tensor:
     """(N, N) for each query person: how unusually alike each gallery person is, in standard deviations.
 
     The cohort is the people of the views that `kept` (Q, G) marks for the person's query. Both sides are centred on its
-    mean, and the similarities are then standardised by its own. A row depends on no other query.
+    mean, and the similarities are then standardised by its own. Whom a person's companions resemble too is put down to
+    the query's camera, and partly taken away. A row depends on no other query.
     """
     cohort = (kept[:, gallery.owners] & gallery.shown).float()
     cohort /= cohort.sum(1, keepdim=True).clamp(min=1)
@@ -61,9 +60,8 @@ def standard_scores(queries: Descriptions, gallery: Descriptions, kept: Tensor, 
 
     table = centred(cosines(queries.features, gallery.features) - with_mean[own])
     table = standardised(table / squares.clamp(min=1e-6).sqrt()[own])
-    if companions:
-        others = scatter(table, own, dim_size=len(queries))[own] - table
-        table = standardised(table - companions * others / (queries.sizes[own, None] + 1))
+    others = scatter(table, own, dim_size=len(queries))[own] - table
+    table = standardised(table - others / (queries.sizes[own, None] + 1))
     return table.where(queries.shown[:, None] & gallery.shown, -SURE)
 
 
@@ -93,7 +91,7 @@ class CohortMatcher(nn.Module):
 
     def fit_queries(self, queries: Descriptions, gallery: Descriptions, kept: Tensor) -> Self:
         fitted = copy.copy(self)
-        fitted.table = standard_scores(queries, gallery, kept, self.settings.companions)
+        fitted.table = standard_scores(queries, gallery, kept)
         return fitted
 
     def screening_scores(self, queries: Descriptions, gallery: Descriptions) -> Tensor:
