@@ -180,7 +180,9 @@ class GroupReID(LightningModule):
         record.config = record.config.model_copy(update={"data": data.settings, "seed": data.seed, "trainer": lengths})
         record.dataset, record.extended_from = data.dataset.name, []
         record.seen |= data.dataset.traces
-        self._pseudo_labels = PseudoLabels() if room_for_pseudo_labels(data, self.needs) else None
+        # A loss that came as an object was not built with room for more identities.
+        linking = self._loss_dataset and room_for_pseudo_labels(data, self.needs)
+        self._pseudo_labels = PseudoLabels() if linking else None
 
     def configure_optimizers(self) -> Any:
         assert self.loss is not None
