@@ -8,11 +8,15 @@ from pathlib import Path
 import cv2
 import torch
 
-from benchmarks import accuracy, commands, frames, graphs, multigrain, randomwalk, scale
+from benchmarks import accuracy, commands, frames, graphs, multigrain, randomwalk, scale, transfer
 from benchmarks.harness import DEVICE, PRECISION
 
 SPEED = [*randomwalk.CASES, *multigrain.CASES, *graphs.CASES, *commands.CASES, *scale.CASES]
-CASES = {case.__name__: case for case in SPEED + accuracy.CASES + frames.CASES}
+CASES = {case.__name__: case for case in SPEED + accuracy.CASES + frames.CASES + transfer.CASES}
+
+
+def _absolute(path: str) -> Path:
+    return Path(path).resolve()
 
 
 def main() -> None:
@@ -23,10 +27,10 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=[case.__name__ for case in SPEED], help="default: every speed case")
     parser.add_argument("--repeats", type=int, default=3, help="interleaved rounds, of which the median counts")
     parser.add_argument("--scale", type=int, default=1, help="multiplies the backbone cases' inputs; try 16 on a GPU")
-    parser.add_argument(
-        "--runs", nargs="+", type=lambda path: Path(path).resolve(), default=[], help="trained run folders"
-    )
-    parser.add_argument("--pets", type=lambda path: Path(path).resolve(), help="folder of PETS frames and people.csv")
+    parser.add_argument("--runs", nargs="+", type=_absolute, default=[], help="trained run folders")
+    parser.add_argument("--tests", nargs="+", type=_absolute, default=[], help="folders of other datasets to test on")
+    parser.add_argument("--pets", type=_absolute, help="folder of PETS frames and people.csv")
+    parser.add_argument("--plot", type=_absolute, help="the SVG file for reliability diagrams")
     options = parser.parse_args()
     cv2.setNumThreads(0)
     name = torch.cuda.get_device_name() if DEVICE.type == "cuda" else platform.machine()

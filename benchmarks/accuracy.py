@@ -32,7 +32,7 @@ def described_by(run: Path, views: list[View] | None = None) -> tuple[GroupReID,
     return model, views, describe(model, views)
 
 
-_described = cache(described_by)
+described_test = cache(described_by)
 
 
 def only(people: set[str], view: View, features: torch.Tensor) -> tuple[View, torch.Tensor]:
@@ -41,7 +41,7 @@ def only(people: set[str], view: View, features: torch.Tensor) -> tuple[View, to
     return replace(view, members=members, inverse_depth=inverse_depth), features[kept]
 
 
-def _steady(views: list[View], features: list[torch.Tensor]) -> Iterator[tuple[View, torch.Tensor]]:
+def steady(views: list[View], features: list[torch.Tensor]) -> Iterator[tuple[View, torch.Tensor]]:
     """Each view with only the members who are in every view of its group."""
     for view, described in zip(views, features, strict=True):
         always = set.intersection(*(set(other.people) for other in views if other.group == view.group)) - {""}
@@ -80,14 +80,14 @@ def against_assignment(name: str, tests: Iterable[tuple[GroupReID, Iterable[tupl
 
 def modules(options: Namespace) -> None:
     """The full model against plain assignment on the same encoder, at that baseline's best setting (--runs)."""
-    for name, choose in (("as composed", zip), ("steady", _steady)):
-        against_assignment(name, ((model, choose(*test)) for model, *test in map(_described, options.runs)))
+    for name, choose in (("as composed", zip), ("steady", steady)):
+        against_assignment(name, ((model, choose(*test)) for model, *test in map(described_test, options.runs)))
 
 
 def shortlist(options: Namespace) -> None:
     """mAP with a shortlist of a tenth of the gallery, and with every pair scored in full (--runs)."""
     for run in options.runs:
-        model, views, features = _described(run)
+        model, views, features = described_test(run)
         task, described = Task(views), assemble(views, features, DEVICE)
         found = [score(model.matcher, len(task.gallery) // share, task, described).mean_ap for share in (10, 1)]
         print(f"  {run.name}: {found[0]:.2f} against {found[1]:.2f}")

@@ -4,6 +4,7 @@ import csv
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import transformers
 from scipy.optimize import linear_sum_assignment
 from torchvision.ops import box_iou
 
-from benchmarks.accuracy import against_assignment, described_by, only
+from benchmarks.accuracy import against_assignment, described_by, described_test, only
 from benchmarks.harness import DEVICE
 from grouprw import Matcher, Photo
 from grouprw.data.pictures import verify
@@ -22,6 +23,9 @@ from grouprw.data.view import Member, View
 from grouprw.perception.depth import add_depth, inverse_depth_from_map
 from grouprw.perception.detector import PersonDetector
 from grouprw.perception.settings import DepthSettings
+
+SAME_PERSON = {"19": "1", "13": "2", "11": "3", "12": "4", "9": "5", "10": "6", "14": "8", "15": "8", "18": "8"}
+"""A track restarts when its person comes back. These links are model-labelled, and leave ten people."""
 
 
 def _pets(folder: Path, label: str = "true_metres") -> list[View]:
@@ -99,10 +103,26 @@ def _regrouped(frames: list[View], features: list[torch.Tensor], seed: int) -> I
             yield only(group | set(extra), replace(frames[time], group=str(len(groups)), role=role), features[time])
 
 
+@cache
+def _described_pets(run: Path, folder: Path) -> tuple[list[View], list[torch.Tensor]]:
+    return described_by(run, _pets(folder, "track"))[1:]
+
+
+def pets_groups(run: Path, folder: Path, merged: bool) -> list[Iterator[tuple[View, torch.Tensor]]]:
+    """Ten draws. Unless the tracks of one person are `merged`, two groups can be the very same people."""
+    frames, features = _described_pets(run, folder)
+    if merged:
+        members = (
+            [each._replace(person=SAME_PERSON.get(each.person, each.person)) for each in frame.members]
+            for frame in frames
+        )
+        frames = [replace(frame, members=tuple(own)) for frame, own in zip(frames, members, strict=True)]
+    return [_regrouped(frames, features, seed) for seed in range(100, 110)]
+
+
 def regrouped(options: Namespace) -> None:
     """The full model against plain assignment, on groups drawn from real frames' people (--pets, --runs)."""
-    described = (described_by(run, _pets(options.pets, "track")) for run in options.runs)
-    tests = ((model, _regrouped(*frames, seed)) for model, *frames in described for seed in range(100, 110))
+    tests = ((described_test(run)[0], draw) for run in options.runs for draw in pets_groups(run, options.pets, False))
     against_assignment("10 draws a run", tests)
 
 

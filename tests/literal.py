@@ -163,10 +163,19 @@ def match(ours, theirs, similarity, settings):
 def scores(queries, gallery, settings):
     """Algorithm 1."""
     everyone = np.vstack([q.features for q in queries]) @ np.vstack([g.features for g in gallery]).T
+    usual = {}
+    for side, table in ((queries, everyone), (gallery, everyone.T)):
+        means = (table.mean(1) - table.mean()) * table.shape[1] / (table.shape[1] + 3) * settings.centred
+        usual |= zip(side, np.split(means, np.cumsum([group.n for group in side])), strict=False)
+
+    def centred(q, g):
+        return q.features @ g.features.T - usual[q][:, None] - usual[g]
+
+    everyone = np.block([[centred(q, g) for g in gallery] for q in queries])
     for iteration in range(settings.iterations if settings.importance else 1, 0, -1):
         sets, found = {group: [[] for _ in range(group.n)] for group in queries + gallery}, []
         for q, g in product(queries, gallery):
-            standard = (q.features @ g.features.T - everyone.mean()) / everyone.std()
+            standard = (centred(q, g) - everyone.mean()) / everyone.std()
             mapping, score = match(q, g, 1 / (1 + np.exp(settings.level - standard)), settings)
             found.append(score)
             for i, a in mapping:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import constants
-from support import QUIET, TINY, cli, refusal, stock_trainer
+from support import COLOUR, QUIET, TINY, cli, refusal, stock_trainer
 
 from grouprw import GroupDataModule, GroupReID, InputError, Matcher, hub, storage
 from grouprw.partial_files import clear_partial_files, partial_for
@@ -34,7 +34,7 @@ def pictures(dataset, tiny_detector, monkeypatch):
     Path("mine").mkdir()
     for path in sorted(dataset.rglob("*.jpg"))[:3]:
         shutil.copy(path, "mine")
-    return "match", "mine", "mine", "--detector", tiny_detector, "--threshold", 0, "--out", "out"
+    return "match", "mine", "mine", "--detector", tiny_detector, "--threshold", 0, "--out", "out", *COLOUR
 
 
 @pytest.mark.parametrize("damage", [cut_short, zero_a_block, lambda path: path.write_bytes(b"")])
@@ -131,7 +131,7 @@ def test_a_silent_hub_is_named_at_once_and_given_up(silent_hub, dataset, capsys)
     for name, command in {
         "timm/vit_tiny": ("train", "--config", "demo.yaml", "--data.format", "csv", "--data.root", dataset),
         "Intel/dpt-large": ("train", *TINY, "--data.root", dataset, "--model.depth.source", "dpt"),
-        "facebook/detr": ("match", picture, picture, "--out", "out"),
+        "facebook/detr": ("match", picture, picture, "--out", "out", *COLOUR),
         "someone/model": ("test", "--ckpt", "someone/model"),
     }.items():
         assert f"{silent_hub} does not answer" in refusal(*command)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from pretended import GPU, pretended_gpus
-from support import QUIET, TINY, cli, logged, metrics, record, scores_in, stock_trainer, weights
+from support import QUIET, TINY, cli, logged, metrics, record, rows_of, scores_in, stock_trainer, weights, write_rows
 
 from grouprw import GroupDataModule, GroupReID, Matcher
 from grouprw.models.encoders.timm_encoder import TimmEncoder
@@ -40,8 +40,12 @@ def test_training_uses_fused_attention_and_is_resumed(bf16, dataset, tiny_dpt, m
     assert all(tensor.isfinite().all() for tensor in weights("run").values())
 
 
-def test_training_gives_the_losses_that_a_cpu_gives(dataset):
-    keys = *TINY, "--data.root", dataset, "--data.workers", 0
+@pytest.mark.parametrize("papers", [False, True])
+def test_training_gives_the_losses_that_a_cpu_gives(papers, dataset):
+    """With the paper's matcher, nobody is labelled either."""
+    root = write_rows("bare", [row | {"person": ""} for row in rows_of(dataset)]) if papers else dataset
+    keys = *TINY, "--data.root", root, "--data.workers", 0
+    keys += ("--model.matcher.selection", "paper", "--model.matcher.attention", "features") * papers
     cli("train", *keys, "--run_dir", "cpu")
     with pretended_gpus():
         cli("train", *keys, "--run_dir", "gpu")
@@ -51,7 +55,7 @@ def test_training_gives_the_losses_that_a_cpu_gives(dataset):
 METHODS = {
     "random walk": ("--ckpt", "{}"),
     "shortlisted and centred": ("--ckpt", "{}", "--model.matcher.shortlist", 3, "--data.centre_cameras", "true"),
-    "the paper's selection": ("--ckpt", "{}", "--model.matcher.selection", "paper"),
+    "the cohort matcher": ("--ckpt", "{}", "--model.matcher", "grouprw.CohortMatcher"),
     "assignment": ("--ckpt", "{}", "--model.matcher", "grouprw.AssignmentMatcher"),
     "a matcher of the docs": ("--ckpt", "{}", "--model.matcher", "mine.Mean"),
     "multi-granularity": ("--config", "multigrain.yaml"),
@@ -74,9 +78,10 @@ def test_a_test_gives_the_figures_of_a_cpu(method, trained, dataset, mine):
 def test_matching_with_detection_writes_its_page(with_checkpoint, trained, dataset, tiny_detector, monkeypatch):
     monkeypatch.setenv("GROUPRW_CACHE", "cache")
     picture, checkpoint = next(dataset.rglob("*.jpg")), trained / "last.ckpt" if with_checkpoint else None
+    gallery = write_rows("gallery", [row for row in rows_of(dataset) if row["role"] == "gallery"])
     with pretended_gpus() as gpu:
         for _ in range(2):  # the second reads the caches
-            found = Matcher(checkpoint, detector=str(tiny_detector), threshold=0).match(picture, dataset, top=2)
+            found = Matcher(checkpoint, detector=str(tiny_detector), threshold=0).match(picture, gallery, top=2)
         found.save("out")
     assert gpu.calls["conv2d", False] and len(found.rankings[0].matches) == 2 and Path("out/index.html").exists()
 

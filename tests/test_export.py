@@ -1,6 +1,5 @@
 """`grouprw export`, and its folder wherever a checkpoint is taken."""
 
-import json
 import shutil
 import sys
 from pathlib import Path
@@ -31,7 +30,7 @@ def paths_in(folder, *paths):
 
 
 def test_an_export_holds_the_model_and_no_training_state_or_path(exported, trained, dataset):
-    names = {"model.safetensors", "config.json", "calibration.json", "README.md", "encoder.onnx"}
+    names = {"model.safetensors", "config.json", "README.md", "encoder.onnx"}
     assert {path.name for path in exported.iterdir()} == names
     expected = {name: tensor for name, tensor in weights(trained).items() if not name.startswith("loss.")}
     torch.testing.assert_close(load_file(exported / "model.safetensors"), expected, rtol=0, atol=0)
@@ -115,9 +114,7 @@ def test_an_export_of_own_code_says_so_and_still_needs_trust(dataset, mine):
 def test_nothing_is_overwritten_and_a_damaged_export_is_named(exported, trained):
     assert "not an empty folder" in refusal("export", trained / "last.ckpt", "--out", trained)
     assert "its checkpoint is" in refusal("test", "--ckpt", trained)
-    for name in ("model.safetensors", "config.json", "calibration.json"):
+    for name in ("model.safetensors", "config.json"):
         path = Path(shutil.copytree(exported, f"copy-{name}"), name)
         path.write_bytes(path.read_bytes()[:-9])
         assert f"{path} is damaged" in refusal("test", "--ckpt", path.parent)
-    path.write_text(json.dumps({"slope": "steep"}))
-    assert "is damaged at calibration" in refusal("test", "--ckpt", path.parent)

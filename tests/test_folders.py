@@ -46,7 +46,7 @@ def test_detect_uses_or_names_every_file(detector, capsys):
     skipped = re.findall(r"Skipped mine/\w+/(\w+\.\w+)", capsys.readouterr().err)
     assert sorted(skipped) == ["broken.heic", "film.mp4", "gone.jpg", "line.png"]
 
-    matcher = Matcher()
+    matcher = Matcher(config="multigrain.yaml")
     assert not any("new.jpg" in reason for reason in matcher.describe("mine").skipped)
     picture("mine/plain/new.jpg")
     assert "Skipped mine/plain/new.jpg: it has no row in mine/groups.csv" in str(matcher.match("mine", "mine"))

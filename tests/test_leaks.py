@@ -75,7 +75,8 @@ def test_match_does_not_find_a_view_by_its_copy(how, dataset):
     own = copied([row for row in rows if row["image"] == rows[0]["image"]], how)
     photo = Photo(own[0]["image"], [[row[edge] for edge in EDGES] for row in own[1:]])
     found = [
-        str(match.gallery.image) for match in Matcher().match(photo, write_rows("g", rows), 99).rankings[0].matches
+        str(match.gallery.image)
+        for match in Matcher(config="multigrain.yaml").match(photo, write_rows("g", rows), 99).rankings[0].matches
     ]
     assert len(found) == 19 and rows[0]["image"] not in found
 

@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from support import QUIET, TINY, cli, finish, metrics, rows_of, scores_in, start, stock_trainer, weights, write_rows
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from grouprw import Calibrate, GroupDataModule, GroupReID, InputError, Matcher
+from grouprw import GroupDataModule, GroupReID, InputError, Matcher
 
 CONFIG = TINY[1]
 
@@ -44,7 +44,7 @@ def test_the_untrained_matcher_runs_under_the_same_trainer(dataset):
 
 
 def test_a_stock_fit_ends_with_the_weights_of_train_py_and_its_checkpoint_works_everywhere(data, dataset, trained):
-    trainer = stock_trainer(max_steps=40, callbacks=[Calibrate()], val_check_interval=20, check_val_every_n_epoch=None)
+    trainer = stock_trainer(max_steps=40, val_check_interval=20, check_val_every_n_epoch=None)
     trainer.fit(model := tiny(), datamodule=data)
     torch.testing.assert_close(model.state_dict(), weights(trained), rtol=0, atol=0)
     assert {"loss/total", "loss/circle", "walk/dropped", "val/mAP"} <= trainer.callback_metrics.keys()
@@ -128,12 +128,13 @@ def test_lightnings_own_callbacks_stop_early_and_bring_back_the_best(data):
         assert found[0]["val/mAP"] == pytest.approx(float(best.best_model_score))
 
 
-def test_a_loaded_model_trains_on_and_loses_its_calibration_but_not_what_it_has_seen(dataset, trained):
+def test_a_loaded_model_trains_on_and_remembers_what_it_has_seen(dataset, trained):
     model = GroupReID.load_from_checkpoint(trained / "last.ckpt")
     rows = [row | {"person": row["person"] if row["person"] < "020" else ""} for row in rows_of(dataset)]
-    assert model.record.calibration
-    stock_trainer(max_steps=1).fit(model, datamodule=(other := GroupDataModule(write_rows("other", rows))))
-    assert model.record.calibration is None and model.loss.prototypes.shape[1] == len(other.identities) <= 10
+    stock_trainer(max_steps=1).fit(
+        model, datamodule=(other := GroupDataModule(write_rows("other", rows), link_people=False))
+    )
+    assert model.loss.prototypes.shape[1] == len(other.identities) <= 10
     with pytest.raises(InputError, match="was trained on"):
         stock_trainer().test(model, datamodule=GroupDataModule(dataset, protocol="halves"))
 

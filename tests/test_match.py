@@ -10,15 +10,12 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from scipy.special import expit
 from support import cli, refusal, rows_of, write_rows
 
 from grouprw import InputError, Matcher, Photo
 from grouprw.data.decoding import read_picture
 from grouprw.data.readers.table import read_table
 from grouprw.data.view import Member
-from grouprw.evaluation.calibration import calibrate, open_set
-from grouprw.evaluation.evaluate import QueryResult
 from grouprw.search import store
 
 HOSTILE = "=1+1<img src=x onerror=document.title='sprung'>"
@@ -41,7 +38,7 @@ def test_a_mirrored_view_finds_itself_person_by_person(with_checkpoint, trained,
     assert [match.rank for match in ranking.matches] == [1, 2, 3] and best.gallery.image == view.image
     assert len(best.people) == len(view) - 1 and best.left_out == ([], [0])
     assert all(abs(640 - best.query.boxes[i, 2] - view.boxes[j, 0]) < 0.01 for i, j, _ in best.people)
-    assert (best.probability is not None, ranking.found is not None) == (with_checkpoint, with_checkpoint)
+    assert best.probability > ranking.matches[-1].probability
 
 
 def test_paths_and_arrays_agree_and_a_view_never_matches_itself(trained, gallery):
@@ -69,7 +66,7 @@ def test_a_gallery_is_described_once_and_never_stale(trained, dataset, monkeypat
     assert not matcher.describe(root).descriptions.features.equal(first.descriptions.features)
     write_rows(root, [row | {"y1": 0} if number == 9 else row for number, row in enumerate(rows_of(root.absolute()))])
     matcher.describe(root)
-    Matcher().describe(root)
+    Matcher(config="multigrain.yaml").describe(root)
     assert described == [68, 0, 1, 1, 68]
 
 
@@ -78,7 +75,7 @@ def test_unusable_pictures_are_reported_and_the_rest_go_on(gallery):
     for name, width in (("empty", 50), ("crowd", 60), ("good", 70)):
         cv2.imwrite(f"mine/{name}.png", np.zeros((90, width, 3), np.uint8))
     Path("mine/cut.png").write_bytes(Path("mine/good.png").read_bytes()[:60])
-    matcher, people = Matcher(), {50: 0, 60: 101, 70: 1}
+    matcher, people = Matcher(config="multigrain.yaml"), {50: 0, 60: 101, 70: 1}
     matcher._detector = SimpleNamespace(
         detect=lambda views: [[Member((1, 1, 20, 60), "", str(view.image))] * people[view.extent[0]] for view in views]
     )
@@ -100,7 +97,7 @@ def test_unusable_pictures_are_reported_and_the_rest_go_on(gallery):
 )
 def test_bad_queries_are_refused(query, cause, gallery):
     with pytest.raises(InputError, match=cause):
-        Matcher().match(query, gallery)
+        Matcher(config="multigrain.yaml").match(query, gallery)
 
 
 @pytest.fixture
@@ -129,21 +126,5 @@ def test_the_page_renders_in_chromium(page):
         [*arguments, page.absolute().as_uri()], capture_output=True, text=True, timeout=120, check=True
     ).stdout
     assert "<title>grouprw matches</title>" in dom
-    assert dom.count("<img ") == dom.count('src="data:image/jpeg') == 7 and dom.count("<article>") == 5
+    assert dom.count("<img ") == dom.count('src="data:image/jpeg') == 6 and dom.count("<article>") == 5
     assert (read_picture(Path("page.png")) < 250).any(2).mean() > 0.25  # the pictures were drawn
-
-
-def test_calibration_recovers_known_likelihood_ratios():
-    """Scores are unit normals about 0 and 4, so the log of the likelihood ratio is 4 s - 8."""
-    rng, queries, right = np.random.default_rng(0), [], np.arange(50) == 0
-    for _ in range(3000):
-        scores = rng.normal(4.0 * right)
-        top = np.argsort(-scores)[:5]
-        rank = 1 + int((scores > scores[0]).sum())
-        queries.append(QueryResult(rank, 1 / rank, top, scores[top], right[top], scores[1:].max()))
-    results = SimpleNamespace(queries=queries, task=SimpleNamespace(true_pairs=queries, queries=queries, gallery=right))
-    calibration = calibrate(results)
-    assert calibration == pytest.approx((4, -8), rel=0.06)
-    assert calibration.probability(3, 50) == pytest.approx(expit(4 - np.log(50)), abs=0.04)
-    assert calibration.probability(3, 5000) < 0.02
-    assert open_set(results, calibration) == pytest.approx({"present_found": 84, "absent_rejected": 93}, abs=3)

@@ -21,6 +21,7 @@ VARIANTS = [
     {"threshold": 0},
     {"penalty": 0},
     {"matching": "hypergraph"},
+    {"centred": False},
 ]
 
 
@@ -127,3 +128,14 @@ def test_a_shortlist_finds_the_same_group_first():
     gallery = random_views([3, 2, 4, 3, 2, 3, 5, 2], width=64)
     scores = all_scores(MultiGrainMatcher(shortlist=3), gallery.select(torch.tensor([2, 5, 1])), gallery, 3)
     assert scores.argmax(1).tolist() == [2, 5, 1]
+
+
+def test_someone_who_resembles_everybody_earns_nothing_by_it():
+    queries, gallery = random_views([1] * 40, width=64), random_views([1] * 40, 1, width=64)
+    common = torch.randn(3, 64, generator=torch.Generator().manual_seed(2)) / 8
+    queries.features[:] = torch.nn.functional.normalize(queries.features + 1.5 * common, dim=-1)
+    gallery.features[0] = torch.nn.functional.normalize(gallery.features[0] + 3 * common, dim=-1)
+    firsts = [
+        (all_scores(MultiGrainMatcher(centred=on), queries, gallery).argmax(1) == 0).sum() for on in (False, True)
+    ]
+    assert firsts[0] == 40 and firsts[1] < 5

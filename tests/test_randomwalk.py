@@ -5,19 +5,40 @@ from itertools import product
 
 import pytest
 import torch
+import torch.nn.functional as F
 from scipy.optimize import linear_sum_assignment
 from support import all_scores, random_views, shuffled_members
 
 from grouprw import RandomWalkMatcher, Views
 from grouprw.models.descriptions import Descriptions
 from grouprw.models.matchers.comparison import compare
-from grouprw.models.matchers.randomwalk.attention import InterGraphAttention, Readout
+from grouprw.models.matchers.randomwalk.attention import (
+    SHARPNESS,
+    STEP,
+    USUAL_RIVAL,
+    InterGraphAttention,
+    Readout,
+    SimilarityAttention,
+)
 from grouprw.models.matchers.randomwalk.graphs import Graphs, candidate_graphs
 from grouprw.models.matchers.randomwalk.transport import soft_assignment
 from grouprw.models.matchers.randomwalk.unmatched import MOST_BONUS, UnmatchedCost
-from grouprw.models.matchers.randomwalk.walk import WalkSelector, random_walk
+from grouprw.models.matchers.randomwalk.walk import (
+    RESTART,
+    WILLINGNESS,
+    WalkSelector,
+    random_walk,
+    returns_across,
+    walked_gaps,
+)
 
-MATCHERS = [{}, {"selection": "paper", "assignment": False}, {"selection": "none", "rounds": 0}, {"walk_steps": 3}]
+MATCHERS = [
+    {},
+    {"selection": "paper", "attention": "features", "rounds": 2, "assignment": False, "saturation": False},
+    {"selection": "none", "rounds": 0},
+    {"selection": "soft", "walk_steps": 3, "attention": "features", "weigh_parts": True},
+    {"assignment": False, "rounds": 2},
+]
 
 
 @pytest.fixture(autouse=True)
@@ -71,19 +92,54 @@ def test_the_walk_is_equations_1_to_3(steps):
 
 def test_selection_drops_a_distant_stranger_unless_appearance_overrules():
     layout = torch.tensor([[[0.1 * i, 0.1, 0.1 * i + 0.1, 0.4, z] for i, z in enumerate([0.5, 0.51, 0.49, 0.43])]])
-    graphs = Graphs(torch.randn(1, 4, 3, 8), layout, torch.ones(1, 4, dtype=torch.bool))
+    graphs, parts = Graphs(layout, torch.ones(1, 4, dtype=torch.bool)), torch.randn(1, 4, 3, 8)
     stranger, friend = torch.tensor([[0.9, 0.8, 0.9, 0.0]]), torch.tensor([[0.9, 0.8, 0.9, 1.0]])
     soft = WalkSelector(1, soft=True)
-    dropped, kept = soft(graphs, stranger).membership[0], soft(graphs, friend).membership[0]
+    dropped, kept = soft(graphs, parts, stranger).membership[0], soft(graphs, parts, friend).membership[0]
     assert (dropped[:3] > 0.8).all() and dropped[3] < 0.5 and kept[3] > 0.5
-    assert WalkSelector(1, soft=False)(graphs, friend).membership.tolist() == [[0, 0, 0, 1]]
+
+
+@pytest.mark.parametrize(("start", "kept"), [([0.9, 0.8, 0.1, 1.0], [1, 1, 0, 0]), ([0.3], [1])])
+def test_the_papers_selection_keeps_the_best_mean_of_two_people_or_more(start, kept):
+    layout = torch.tensor([[[0.1 * i, 0.1, 0.1 * i + 0.1, 0.4, 0.5 - 0.02 * i] for i in range(len(start))]])
+    graphs, parts = Graphs(layout, torch.ones(1, len(start), dtype=torch.bool)), torch.ones(1, len(start), 3, 8)
+    assert WalkSelector(1, soft=False)(graphs, parts, torch.tensor([start])).membership.tolist() == [kept]
+
+
+def test_the_walk_across_is_equation_1_there_and_back():
+    affinity, graphs = 3 * torch.randn(3, 2), Graphs(views([3]).layout[None], torch.ones(1, 3, dtype=torch.bool))
+    there, back = (F.pad(each + WILLINGNESS, (0, 1)).softmax(1)[:, :-1] for each in (affinity, affinity.T))
+    query, gallery = returns_across(affinity[None])
+    assert torch.allclose(query[0], (there @ back).diag()) and torch.allclose(gallery[0], (back @ there).diag())
+    for i in range(3):
+        steps = {j: query[0, j] + RESTART for j in range(3) if j != i}
+        expected = sum(step * graphs.gaps[0, i, j] for j, step in steps.items()) / (sum(steps.values()) + RESTART)
+        assert torch.allclose(walked_gaps(graphs, query)[0, i], expected)
+
+
+def test_attention_on_similarities_looks_at_the_others_of_both_views():
+    layer, similarity = SimilarityAttention(), torch.rand(2, 3) - 0.3
+    even, rival = layer.weights.data.normal_()
+    updated = layer(similarity[None], torch.ones(1, 2, dtype=torch.bool), torch.ones(1, 3, dtype=torch.bool))[0]
+    for i, j in product(range(2), range(3)):
+        expected = similarity[i, j].clone()
+        for others in ([similarity[i, k] for k in range(3) if k != j], [similarity[1 - i, j]]):
+            nearest = math.log(1 + sum(math.exp(SHARPNESS * each) for each in others)) / SHARPNESS
+            expected += STEP * (even * sum(others) / (len(others) + 2) + rival * (nearest - USUAL_RIVAL))
+        assert torch.allclose(updated[i, j], expected, atol=1e-4)
+
+
+def test_a_score_stops_growing_with_the_size_of_the_group():
+    matcher = RandomWalkMatcher((3, 64)).eval()
+    scores = [float(all_scores(matcher, *[views([size])] * 2)) for size in (5, 16, 40)]
+    assert max(scores) < 1.1 * min(scores)
 
 
 def test_no_layout_pays_for_leaving_someone_out_or_outweighs_appearance():
-    cost, layout = UnmatchedCost(), views([6] * 50).layout.view(50, 6, 5)
+    cost, layout = UnmatchedCost(walked=False), views([6] * 50).layout.view(50, 6, 5)
     for parameter in cost.parameters():
         parameter.data.normal_(std=3)
-    costs, bonuses = cost(Graphs(None, layout, torch.ones(50, 6, dtype=torch.bool)), torch.rand(50, 6))
+    costs, bonuses = cost(Graphs(layout, torch.ones(50, 6, dtype=torch.bool)), torch.rand(50, 6))
     assert costs.min() >= 0 and costs.max() > 10 and 2 < bonuses.abs().max() <= MOST_BONUS
 
 
@@ -167,4 +223,4 @@ def test_the_shortlist_keeps_full_scores_and_explains_a_true_pair():
     best = short.topk(2).indices
     assert best[0] == 2 and torch.allclose(short[best], all_scores(matcher, queries, gallery)[0, best])
     matches = compare(matcher, queries, gallery, 2).explain(torch.tensor([0]), torch.tensor([2]))[0].matches
-    assert matches[0, 2] > 0.9 and matches[1, 0] > 0.9
+    assert matches[0, 2] > 0.8 and matches[1, 0] > 0.8

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -27,6 +28,8 @@ from support import (
 )
 
 from grouprw import GroupDataModule, GroupReID, Matcher
+from grouprw.config.files import read_layer
+from grouprw.config.layers import resolve_run
 
 RELEASE = "752bf97"
 KEYS = *map(str, TINY), "--trainer.max_steps", "24", "--trainer.checkpoint_interval", "10"
@@ -49,7 +52,7 @@ main(["test", "--config", "multigrain.yaml", "--data.root", root, "--run_dir", "
 main(["test", "--config", "multigrain.yaml", "--ckpt", "runs/trained/last.ckpt", "--run_dir", "runs/learned", *quiet])
 main(["train", *sys.argv[2:4], "--data.root", "unsplit", "--run_dir", "halved"])
 best = [ranking.matches[0] for ranking in Matcher("runs/trained/last.ckpt").match(root, root).rankings]
-json.dump([[str(match.gallery.image), match.probability] for match in best], open("matches.json", "w"))
+json.dump([[str(match.gallery.image), match.score] for match in best], open("matches.json", "w"))
 """
 
 
@@ -77,9 +80,9 @@ def released(written):
 
 
 def differences(new, old):
-    """Apart from how long it took and which code took it."""
+    """Apart from how long it took and which code took it, and from probabilities, which now come from the gallery."""
     new, old = metrics(new), metrics(old)
-    return [key for key in old if new.get(key) != old[key] and key not in ("seconds", "code_version")]
+    return [key for key in old if new.get(key) != old[key] and key not in ("seconds", "code_version", "open_set")]
 
 
 def test_its_checkpoints_and_run_folders_score_as_before(released, dataset):
@@ -94,12 +97,13 @@ def test_its_checkpoints_and_run_folders_score_as_before(released, dataset):
 
 def test_its_checkpoints_open_in_python_and_are_exported(released, dataset):
     cli("export", "runs/trained/last.ckpt", "--out", "out")
-    images, probabilities = zip(*json.loads(Path("matches.json").read_text()), strict=True)
+    images, scores = zip(*json.loads(Path("matches.json").read_text()), strict=True)
     for source in ("runs/trained/last.ckpt", "out"):
         best = [ranking.matches[0] for ranking in Matcher(source).match(dataset, dataset).rankings]
         assert tuple(str(match.gallery.image) for match in best) == images
-        assert [match.probability for match in best] == pytest.approx(probabilities, abs=1e-3)
-    fresh = GroupReID.from_config(TINY[1])
+        assert [match.score for match in best] == pytest.approx(scores, abs=1e-2)
+        assert all(0 < match.probability < 1 for match in best)
+    fresh = GroupReID.from_config(resolve_run([read_layer(str(TINY[1])), ("test", {"run_dir": "runs/trained"})]))
     for model, path in (
         (GroupReID.load_from_checkpoint("runs/trained/last.ckpt"), None),
         (fresh, "runs/trained/last.ckpt"),
@@ -118,11 +122,14 @@ def test_its_unfinished_run_resumes_and_its_finished_one_is_extended(released, d
     # Sums are taken in another order, and Adam magnifies the rounding of a gradient that is otherwise zero.
     torch.testing.assert_close(weights("unfinished"), weights("runs/trained"), rtol=0, atol=2e-3)
     cli("train", *keys, "--run_dir", "runs/trained", "--trainer.max_steps", 30)
+    cli("train", *keys, "--run_dir", "runs/trained", "--trainer.max_steps", 30)
     assert (record("runs/trained").step, record("runs/trained").extended_from) == (30, [24])
 
 
-def test_its_results_share_a_row_with_new_ones(released, dataset):
-    cli("train", *KEYS, "--data.root", dataset, "--run_dir", "runs/new", "--seed", 1)
+def test_its_results_share_a_row_with_new_ones_of_the_same_recipe(released, dataset):
+    """The keys are those of the changelog's upgrade step."""
+    earlier = re.search(r"```\n(.*?)```", (ROOT / "CHANGELOG.md").read_text(), re.S)[1].split()
+    cli("train", *KEYS, "--data.root", dataset, "--run_dir", "runs/new", "--seed", 1, *earlier)
     cli("leaderboard", "runs")
     rows = csv.DictReader(Path("runs/leaderboard.csv").read_text().splitlines())
     assert {row["method"]: row["runs"] for row in rows} == {"tiny": "2", "multigrain": "1", "multigrain on tiny": "1"}

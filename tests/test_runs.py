@@ -20,10 +20,10 @@ def test_a_run_is_one_folder(trained):
     assert (found["method"], found["protocol"], found["seed"], found["queries"]) == ("randomwalk", "default", 0, 10)
     assert set(found["seconds"]) == {"prepare", "train", "describe", "score"}
     figures = {path.stem for path in (trained / "figures").iterdir()}
-    assert figures == {"worst", "rankings", "correspondences", "candidates", "importance"}
+    assert figures == {"worst", "rankings", "correspondences", "importance", "reliability"}
     assert "loss/circle" in (trained / "logs/version_0/metrics.csv").read_text()
     assert resolve([read_layer(str(trained / "config.yaml"))]).model == record(trained).config.model
-    assert record(trained).calibration.slope > 0
+    assert not found["test_statistics"] and sum(count for *_, count in found["reliability"]) == 2 * 10
 
 
 def test_training_learns(dataset):
@@ -71,8 +71,18 @@ def test_training_needs_no_person_labels_and_takes_views_of_1_and_40(dataset):
         "--trainer.max_steps",
         1,
     )
-    cli("train", *TINY, "--data.root", write_rows("data", rows), "--run_dir", "run", *options)
-    assert logged("run", "loss/circle")[1] > 1 and record("run").calibration is None
+    cli(
+        "train",
+        *TINY,
+        "--data.root",
+        write_rows("data", rows),
+        "--run_dir",
+        "run",
+        *options,
+        "data.link_people",
+        "false",
+    )
+    assert logged("run", "loss/circle")[1] > 1
     assert [logged("run", f"loss/{name}")[1] for name in ("identity", "triplet", "correspondence")] == [0, 0, 0]
     # With no labelled person, the circle loss alone has reached the encoder.
     moments = torch.load("run/last.ckpt")["optimizer_states"][0]["state"]

@@ -20,7 +20,6 @@ from support import (
     logged,
     metrics,
     random_views,
-    record,
     refusal,
     rows_of,
     scores_in,
@@ -99,7 +98,7 @@ def test_another_matcher_scores_a_checkpoints_features_and_joins_the_leaderboard
         precisions += [nth / rank / len(hits) for nth, rank in enumerate(hits, 1)]
     assert rows.keys() == {"tiny", "Mean on tiny"}
     assert float(rows["Mean on tiny"]["mAP"]) == pytest.approx(10 * sum(precisions), abs=0.01)
-    assert sorted(metrics(run)["open_set"] is None for run in Path("checkpoints").glob("*/")) == [False, True]
+    assert [bool(metrics(run)["open_set"]) for run in Path("checkpoints").glob("*/")] == [True, True]
 
 
 def test_an_own_matcher_and_a_mobilenet_train_in_two_processes_as_in_one(dataset, mine):
@@ -210,10 +209,6 @@ class Signed(Mean):
     cli(*arguments)
     (second,) = set(Path("checkpoints").iterdir()) - {first}
     assert scores_in(second) != scores_in(first) and metrics(second)["recipe"] != metrics(first)["recipe"]
-    assert (
-        record(first).calibration
-        and not GroupReID.load_from_checkpoint(first / "last.ckpt", trust="mine").record.calibration
-    )
 
 
 def test_an_object_in_a_slot_has_to_be_passed_again_if_its_arguments_are_unknown(dataset, trained):

@@ -67,7 +67,7 @@ def test_an_export_is_the_same_dataset_as_its_table(write, rows, dataset):
         == fingerprint(dataset)
     )
     cli("test", "--config", "multigrain.yaml", "--data.root", path, "--run_dir", "run", *QUIET)
-    assert metrics("run")["cameras_known"] and len(Matcher().describe(path).views) == 68
+    assert metrics("run")["cameras_known"] and len(Matcher(config="multigrain.yaml").describe(path).views) == 68
 
 
 def test_a_file_for_each_subset_gives_the_splits(rows, dataset, capsys):
@@ -92,7 +92,7 @@ def test_what_is_missing_is_said(rows, capsys):
 
 
 def test_cvats_own_groups_stand_in_for_an_attribute(rows):
-    assert {view.group for view in Matcher().describe(cvat(rows[:8], names=[])).views} == {"1"}
+    assert {view.group for view in Matcher(config="multigrain.yaml").describe(cvat(rows[:8], names=[])).views} == {"1"}
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import torch
 from lightning.pytorch import Callback
 from support import QUIET, TINY, cli, logged, metrics, record, refusal, scores_in, stock_trainer, weights
 
-from grouprw import Calibrate, GroupDataModule, GroupReID, InputError
+from grouprw import GroupDataModule, GroupReID, InputError
 from grouprw.config.layers import resolve
 from grouprw.runs import trainer as trainer_module
 from grouprw.training.checkpoint import read_checkpoint
@@ -78,7 +78,7 @@ def test_intervals_count_optimiser_steps_when_batches_are_accumulated(train):
 def test_validation_comes_when_asked_and_after_the_last_step(keys, steps, train):
     train("--trainer.max_steps", 8, *keys)
     assert list(logged("run", "val/mAP")) == steps
-    assert (record("run").calibration is not None) <= Path("run/best.ckpt").exists() == bool(steps)
+    assert Path("run/best.ckpt").exists() == bool(steps)
 
 
 def test_log_entries_are_means_since_the_last(train):
@@ -159,9 +159,9 @@ def test_a_finished_run_is_extended_on_the_longer_schedule(first, train, dataset
 def test_averaged_weights_are_what_is_validated_saved_and_tested(train):
     train("--trainer.max_steps", 12, "--trainer.callbacks", "{class_path: EMAWeightAveraging, init_args: {decay: 0.9}}")
     stored, data = torch.load("run/last.ckpt"), GroupDataModule.load_from_checkpoint("run/last.ckpt")
-    model, trainer = GroupReID.load_from_checkpoint("run/last.ckpt"), stock_trainer(callbacks=[Calibrate()])
+    model, trainer = GroupReID.load_from_checkpoint("run/last.ckpt"), stock_trainer()
     assert trainer.validate(model, data)[0]["val/mAP"] == pytest.approx(logged("run", "val/mAP")[12])
-    assert model.record.calibration == pytest.approx(record("run").calibration) and "averaging_state" in stored
+    assert "averaging_state" in stored
     assert trainer.test(model, data)[0]["test/mAP"] == pytest.approx(metrics("run")["mAP"])
 
 

@@ -1,13 +1,11 @@
 """CMC curves as SVG, a panel for each table."""
 
-from html import escape
 from itertools import cycle, product
 
+from grouprw.report.svg import COLOURS, document, text
 from grouprw.report.tables import Table
 
 RANKS, LEFT, TOP, WIDTH, HEIGHT, LEGEND_LINE = 20, 60, 40, 420, 280, 18
-FONT = 'font-family="sans-serif" font-size="13"'
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000")
 
 
 def _x(rank: int) -> float:
@@ -18,24 +16,19 @@ def _y(percent: float) -> float:
     return TOP + HEIGHT * (1 - percent / 100)
 
 
-def _text(x: float, y: float, text: object, anchor: str = "start") -> str:
-    printable = "".join(filter(str.isprintable, str(text)))
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(printable)}</text>'
-
-
 def _panel(table: Table) -> list[str]:
-    marks = [_text(LEFT, TOP - 16, table.title), _text(LEFT + WIDTH / 2, _y(0) + 36, "rank", "middle")]
+    marks = [text(LEFT, TOP - 16, table.title), text(LEFT + WIDTH / 2, _y(0) + 36, "rank", "middle")]
     for percent in range(0, 101, 20):
         marks.append(f'<path d="M{LEFT} {_y(percent):.1f}h{WIDTH}" stroke="#ddd"/>')
-        marks.append(_text(LEFT - 8, _y(percent) + 4, f"{percent}%", "end"))
-    marks += [_text(_x(rank), _y(0) + 18, rank, "middle") for rank in (1, 5, 10, 15, 20)]
+        marks.append(text(LEFT - 8, _y(percent) + 4, f"{percent}%", "end"))
+    marks += [text(_x(rank), _y(0) + 18, rank, "middle") for rank in (1, 5, 10, 15, 20)]
     styles = cycle(product(("none", "6 3", "2 2"), COLOURS))
     for place, (row, (dashes, colour)) in enumerate(zip(table.rows, styles, strict=False)):
         curve = " ".join(f"{_x(rank):.1f},{_y(value):.1f}" for rank, value in enumerate(row.cmc(RANKS), 1))
         key = TOP + place * LEGEND_LINE
         stroke = f'fill="none" stroke="{colour}" stroke-width="2" stroke-dasharray="{dashes}"'
         marks.append(f'<path d="M{curve} M{LEFT + WIDTH + 20} {key}h24" {stroke}/>')
-        marks.append(_text(LEFT + WIDTH + 50, key + 4, row.label))
+        marks.append(text(LEFT + WIDTH + 50, key + 4, row.label))
     return marks
 
 
@@ -45,5 +38,4 @@ def cmc_plot(tables: list[Table]) -> str:
         panels += [f'<g transform="translate(0 {top})">', *_panel(table), "</g>"]
         top += TOP + max(HEIGHT + 50, LEGEND_LINE * len(table.rows))
     width = LEFT + WIDTH + 70 + 8 * max(len(row.label) for table in tables for row in table.rows)
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{top}" {FONT}>'
-    return "\n".join([opening, '<rect width="100%" height="100%" fill="white"/>', *panels, "</svg>\n"])
+    return document(width, top, panels)

@@ -11,6 +11,8 @@ from torch_geometric.utils import scatter
 
 WITHIN, ACROSS = 0.5, 3
 """In standard deviations of the cosines: the likeness that makes one person within a group, and across groups."""
+NEARLY = 0.65
+"""Across groups, it also has to be this share of what the same person would reach, or lookalikes would be joined."""
 
 
 def link_people(features: Tensor, views: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -29,8 +31,11 @@ def link_people(features: Tensor, views: np.ndarray, groups: np.ndarray) -> np.n
     if not len(linked):
         return members
     _, first, member = np.unique(members[linked], return_index=True, return_inverse=True)
-    means = F.normalize(scatter(features[linked], torch.from_numpy(member)))
-    members[linked] = _clusters(means, groups[linked[first]], ACROSS * _spread(means))[member]
+    sums, crops = scatter(features[linked], torch.from_numpy(member)), torch.from_numpy(np.bincount(member))
+    between_crops = ((sums.square().sum(1) - crops) / (crops * (crops - 1))).median().clamp(min=0)
+    between_means = float((crops * between_crops / (1 + (crops - 1) * between_crops)).mean())  # by Spearman and Brown
+    least = max(ACROSS * _spread(means := F.normalize(sums)), NEARLY * between_means)
+    members[linked] = _clusters(means, groups[linked[first]], least)[member]
     return members
 
 

@@ -48,7 +48,7 @@ def standard_scores(queries: Descriptions, gallery: Descriptions, kept: Tensor) 
     cohort /= cohort.sum(1, keepdim=True).clamp(min=1)
     means = (cohort @ gallery.features.flatten(1)).unflatten(1, gallery.features.shape[1:])
     with_mean = cosines(means, gallery.features)
-    squares = gallery.features.square().sum(2).mean(1) - 2 * with_mean + (with_mean * cohort).sum(1, keepdim=True)
+    squares = 1 - 2 * with_mean + (with_mean * cohort).sum(1, keepdim=True)
     own, shares = queries.owners, cohort[queries.owners]
 
     def centred(table: Tensor) -> Tensor:

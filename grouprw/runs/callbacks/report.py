@@ -8,10 +8,12 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from grouprw.progress import say
 from grouprw.report.figures import save_run_figures
+from grouprw.report.reliability_plot import reliability_plot
 from grouprw.report.tables import CAMERAS, METRICS
 from grouprw.runs.callbacks.monitor import Monitor
 from grouprw.runs.folder import RunFolder
 from grouprw.runs.metrics_file import write_metrics
+from grouprw.storage import write_text
 from grouprw.training.checkpoint import Record
 from grouprw.training.datamodule import GroupDataModule
 from grouprw.training.module import GroupReID
@@ -49,6 +51,8 @@ class Report(Callback):
         extras["seconds"] = {stage: round(took, 2) for stage, took in seconds.items() if took is not None}
         metrics = write_metrics(self.folder, self.data.dataset, module.record, self.trained, results, extras)
         figures = save_run_figures(self.folder.path / "figures", results, module.needs.depth)
+        if bins := metrics["reliability"]:
+            write_text(self.folder.path / "figures" / "reliability.svg", reliability_plot({metrics["dataset"]: bins}))
         if self.wandb:
             self._summarise(results.metrics | {"cameras_known": results.task.cameras_known}, results.cmc, figures)
         if missing := metrics["queries_without_match"]:
