@@ -45,10 +45,12 @@ def test_processes_split_one_global_batch(dataset, monkeypatch):
 def test_only_what_a_nearer_box_covers_is_faded(inverse_depth):
     boxes = (0, 0, 20, 40), (12, 8, 32, 48), (28, 0, 48, 40)
     view = View(Path(), tuple(Member(box, "", "") for box in boxes), inverse_depth=inverse_depth)
-    found = crops.cut(np.full((50, 50, 3), 200, np.uint8), view, (20, 10), veil=0.5)
-    expected = np.full((3, 20, 10, 3), 200)
+    pixels = np.full((50, 50, 3), 200, np.uint8)
+    pixels[20:] = 60
+    found, expected = (np.array(crops.cut(pixels, view, (20, 10), veil), int) for veil in (0.5, 0))
     if len(set(inverse_depth)) > 1:
-        expected[0, 4:, 6:] = expected[2, 4:, :2] = (200 + crops.GREY) / 2
+        for covered in (expected[0, 4:, 6:], expected[2, 4:, :2]):
+            covered[:] = (covered + crops.GREY) / 2
     assert np.array_equal(found, expected)
 
 

@@ -49,7 +49,7 @@ BACKBONES = {
 def test_every_backbone_gives_parts_and_starts_with_a_quiet_depth_token(backbone):
     size = (252, 126) if "patch14" in backbone else (256, 128)
     keys = {"backbone": backbone, "backbone_args": BACKBONES[backbone], "parts": 6, "drop_path": 0, "pretrained": False}
-    encoder, crop = TimmEncoder(size, **keys), torch.randint(256, (1, *size, 3), dtype=torch.uint8)
+    encoder, crop = TimmEncoder(size, **keys, depth_token=True), torch.randint(256, (1, *size, 3), dtype=torch.uint8)
     near, far = encoder(crop.expand(2, -1, -1, -1), torch.tensor([0.9, 0.1]))
     assert near.shape == encoder.feature_shape == (7, encoder.backbone.num_features)
     assert 0 < (near - far).abs().max() < 0.1
@@ -104,3 +104,11 @@ def test_a_backbone_from_the_hub_is_the_one_of_that_name():
     by_name, by_hub = (GroupReID({"backbone": each, "size": (64, 32)}) for each in (name, f"hf-hub:timm/{name}"))
     torch.testing.assert_close(by_hub.encoder.backbone.state_dict(), by_name.encoder.backbone.state_dict())
     assert by_hub.record.standalone_args["backbone"] == "vit_tiny_patch16_224"
+
+
+def test_a_mirrored_crop_gives_the_same_features_outside_training():
+    encoder = TimmEncoder((32, 16), backbone="test_vit", pretrained=False, drop_path=0, mirror=True)
+    crop = torch.randint(256, (1, 32, 16, 3), dtype=torch.uint8)
+    both = torch.cat([crop, crop.flip(2)]), torch.ones(2)
+    assert not torch.allclose(*encoder(*both), atol=1e-4)
+    torch.testing.assert_close(*encoder.eval()(*both))

@@ -109,15 +109,13 @@ def test_an_ablation_resumes_and_lands_on_the_leaderboard(dataset):
     times = [path.stat().st_mtime_ns for path in kept]
     cli(*arguments)
     assert lost.exists() and times == [path.stat().st_mtime_ns for path in kept]
-    assert {row["method"] for row in board("checkpoints")} == {"tiny"} | {
-        f"tiny: {n}" for n in list(ABLATIONS["modules"])[:-1]
-    }
+    assert {row["method"] for row in board("checkpoints")} == {f"tiny: {name}" for name in ABLATIONS["modules"]}
 
 
 def test_the_untrained_variants_run_on_learned_features(dataset, trained):
     cli("ablate", "multigrain", "--config", "multigrain", "--ckpt", trained / "last.ckpt", "--wandb.mode", "disabled")
     rows = {row["method"]: row for row in board("checkpoints")}
-    assert len(rows) == 9 and rows["multigrain: global on tiny"]["f_score"] == ""
+    assert len(rows) == 10 and rows["multigrain: global on tiny"]["f_score"] == ""
     assert float(rows["multigrain on tiny"]["mAP"]) > float(rows["multigrain: global on tiny"]["mAP"])
 
 

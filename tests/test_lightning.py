@@ -190,7 +190,8 @@ class ReadBacks(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(
-    "matcher", [{}, {"selection": "paper", "assignment": False}, {"selection": "none", "rounds": 0}]
+    "matcher",
+    [{}, {"selection": "paper", "assignment": False, "attention": "features"}, {"selection": "none", "rounds": 0}],
 )
 def test_a_training_step_reads_nothing_back_and_reaches_every_weight(matcher, data, monkeypatch):
     watch, step, model = ReadBacks(), GroupReID.training_step, tiny(matcher=matcher)

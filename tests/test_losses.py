@@ -9,7 +9,7 @@ from support import all_scores, random_views
 from grouprw import AssignmentMatcher, GroupLoss, RandomWalkMatcher, Step
 from grouprw.data.batches import TrainingBatch
 from grouprw.models.losses import formulas as losses
-from grouprw.models.losses.group import add_feature_noise
+from grouprw.models.losses.group import add_camera_noise, add_feature_noise
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +45,9 @@ def step_of(matcher):
     members = torch.tensor([[0, 1, -1], [2, 3, 4], [5, -1, -1], [6, 7, -1]])
     labels = torch.tensor([0, 1, 0, 1, -1, 2, 2, 3]), members, torch.tensor([0, 0, 1, 1])
     features = views.features.requires_grad_()
-    return Step(features, features.detach(), TrainingBatch(None, views.layout, *labels), matcher), views
+    return Step(
+        features, features.detach(), TrainingBatch(None, views.layout, *labels, torch.arange(8)), matcher
+    ), views
 
 
 @pytest.mark.parametrize("matcher", [lambda: RandomWalkMatcher((3, 16), width=8), AssignmentMatcher])
@@ -86,8 +88,18 @@ def test_feedback_is_the_share_of_the_matchers_gradient_that_reaches_the_encoder
     def gradients(feedback):
         torch.manual_seed(0)
         total = sum(GroupLoss((3, 16), 4, feedback=feedback)(step).values())
-        return torch.autograd.grad(total, [step.features, step.matcher.embed.weight])
+        return torch.autograd.grad(total, [step.features, step.matcher.affinity_level])
 
     (full, matcher), (tenth, same), (none, _) = map(gradients, (1, 0.1, 0))
     assert full.abs().max() > 0.01 and not none.any()
     torch.testing.assert_close((tenth, same), (full / 10, matcher))
+
+
+def test_camera_noise_shifts_the_people_of_a_view_alike():
+    parts, sizes, shifted = random_views([2, 3, 3]).features, torch.tensor([2, 3, 3]), 0
+    torch.manual_seed(0)
+    for _ in range(30):
+        shifts = (add_camera_noise(parts, sizes, 0.2) - parts).split(sizes.tolist())
+        assert all(torch.allclose(view, view[0], atol=1e-6) for view in shifts)
+        shifted += bool(shifts[0].any())
+    assert 12 < shifted < 28

@@ -95,7 +95,7 @@ def test_every_shipped_config_builds_and_takes_a_step(name, dataset):
     """With its own architecture, on small crops and batches, from random weights."""
     config = resolve([read_layer(name)])
     data = "--data.format", "csv", "--data.root", dataset, "--run_dir", "run", "--wandb.mode", "disabled"
-    if config.method == "multigrain":
+    if not config.trains:
         cli("test", "--config", name, *data)
     else:
         side = 14 if "patch14" in config.model.encoder.backbone else 16

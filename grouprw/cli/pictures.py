@@ -28,7 +28,12 @@ def add_commands(commands: Any) -> None:
     for side in ("query", "gallery"):
         matcher.add_argument(side, type=user_path, help="a picture, a folder, a groups.csv, or a COCO or CVAT file")
     matcher.add_argument("--ckpt", help="a checkpoint, an export or its hub name")
-    matcher.add_argument("--config", help="an untrained model, in the place of a checkpoint (default: frozen.yaml)")
+    matcher.add_argument(
+        "--config",
+        dest="untrained",
+        metavar="CONFIG",
+        help="an untrained model, in the place of a checkpoint (default: frozen.yaml)",
+    )
     add_trust(matcher)
     matcher.add_argument("--out", type=user_path, required=True, help="folder for matches.csv and index.html")
     matcher.add_argument("--top", type=count, default=5, help="matches for each query (default: 5)")
@@ -69,7 +74,11 @@ def match(options: argparse.Namespace) -> None:
     from grouprw.search.matcher import Matcher
 
     matcher = Matcher(
-        options.ckpt, config=options.config, detector=options.detector, threshold=options.threshold, trust=options.trust
+        options.ckpt,
+        config=options.untrained,
+        detector=options.detector,
+        threshold=options.threshold,
+        trust=options.trust,
     )
     matches = matcher.match(options.query, options.gallery, options.top)
     matches.save(options.out)

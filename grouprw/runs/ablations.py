@@ -14,6 +14,7 @@ _RECIPE = ("model.", "data.augment", "data.link_people")
 PAPER = {key: value for key, value in read_layer(str(SHIPPED / "csg_paper.yaml"))[1].items() if key.startswith(_RECIPE)}
 """The model, the losses and the augmentation as the random-walk paper states them."""
 _PAPER_MATCHER = {key: value for key, value in PAPER.items() if key.startswith("model.matcher.")}
+_PAPER_MATCHER["model.optimiser.head_lr"] = 1e-3  # much faster, its readout learns only the training people
 
 ABLATIONS: dict[str, dict[str, Overrides]] = {
     "parts": {f"P = {parts}": {"model.encoder.parts": parts} for parts in (2, 4, 6, 8)},
