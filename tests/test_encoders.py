@@ -9,7 +9,7 @@ import torch
 from support import QUIET, TINY, cli, metrics, record, refusal, scores_in
 from timm.models._hub import save_for_hf
 
-from grouprw import GroupReID, InputError, TimmEncoder
+from grouprw import FrozenEncoder, GroupReID, InputError, TimmEncoder
 from grouprw.models.neck import MOMENTUM, Neck
 
 
@@ -112,3 +112,21 @@ def test_a_mirrored_crop_gives_the_same_features_outside_training():
     both = torch.cat([crop, crop.flip(2)]), torch.ones(2)
     assert not torch.allclose(*encoder(*both), atol=1e-4)
     torch.testing.assert_close(*encoder.eval()(*both))
+
+
+def test_a_matcher_trains_on_the_frozen_encoder_and_its_checkpoint_opens(dataset):
+    keys = {"backbone": "test_vit", "layers": 2, "pretrained": False}
+    encoder = (
+        "--model.encoder",
+        "grouprw.FrozenEncoder",
+        *(each for item in keys.items() for each in (f"--model.encoder.{item[0]}", item[1])),
+    )
+    cli("train", *TINY, "--data.root", dataset, "--run_dir", "run", *encoder)
+    model = GroupReID.load_from_checkpoint("run/last.ckpt")
+    assert len(model.encoder.backbone.blocks) == 2 and not any(
+        each.requires_grad for each in model.encoder.parameters()
+    )
+    parts = model.encoder(torch.randint(256, (2, 64, 32, 3), dtype=torch.uint8))
+    assert parts.shape[1:] == model.feature_shape and torch.allclose(parts.norm(dim=2), torch.ones(2, 6))
+    with pytest.raises(InputError, match="not a ViT with 99 blocks"):
+        FrozenEncoder((64, 32), **keys | {"layers": 99})

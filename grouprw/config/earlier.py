@@ -27,9 +27,8 @@ CHANGED = ("model.encoder.whitening", "model.encoder.depth_token", "model.matche
 
 def with_added_keys(stored: Mapping[str, Any]) -> dict[str, Any]:
     """All the keys of a stored run, by dotted name, and those that it is too old to have."""
-    return {key: value for older, keys in ADDED.items() if older in stored for key, value in keys.items()} | dict(
-        stored
-    )
+    added = {key: value for older, keys in ADDED.items() if older in stored for key, value in keys.items()}
+    return added | dict(stored)
 
 
 def without_added_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,8 +45,7 @@ def earlier_defaults(config: Config) -> Sequence[Layer]:
         stored = json.loads((config.run_dir / "run.json").read_bytes())["identity"]
         added = [key for keys in ADDED.values() for key in keys]
         if not any(key in stored for key in added):
-            keys, known = with_added_keys(stored), config.flat()
-            return [
-                (str(config.run_dir), {key: keys[key] for key in (*added, *CHANGED) if key in keys and key in known})
-            ]
+            keys = with_added_keys(stored)
+            wanted = {*added, *CHANGED} & keys.keys() & config.flat().keys()
+            return [(str(config.run_dir), {key: keys[key] for key in sorted(wanted)})]
     return []

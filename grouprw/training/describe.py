@@ -11,6 +11,7 @@ from grouprw.data.crops import CropBatch, crop_batches, layout_of, plan_batches
 from grouprw.data.view import View
 from grouprw.hardware import DTYPES, autocast, gather, rank, world_size
 from grouprw.models.descriptions import Descriptions
+from grouprw.models.encoders.frozen import FrozenEncoder
 from grouprw.models.encoders.timm_encoder import TimmEncoder
 from grouprw.perception.needs import Needs
 from grouprw.progress import progress
@@ -51,7 +52,7 @@ class Describer:
         self.weights = {
             f"encoder.backbone.{name}.weight": layer.weight.detach().to(DTYPES[precision])
             for name, layer in (
-                model.encoder.backbone.named_modules() if isinstance(model.encoder, TimmEncoder) else ()
+                model.encoder.backbone.named_modules() if isinstance(model.encoder, TimmEncoder | FrozenEncoder) else ()
             )
             if isinstance(layer, nn.Linear) and precision != "32-true"
         }

@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from grouprw.models.encoders.backbones import architecture_of, create_backbone, restride
+from grouprw.errors import InputError
+from grouprw.models.encoders.backbones import architecture_of, create_backbone, patch_of, restride
 from grouprw.models.encoders.histograms import CROP_SIZE, ColourHistograms
 from grouprw.models.encoders.settings import TimmSettings
 from grouprw.settings import Settings, Share
@@ -18,6 +19,8 @@ STRIPES = 6
 class FrozenSettings(Settings):
     backbone: str = "vit_base_patch14_dinov2.lvd142m"
     """A timm ViT: its name, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`."""
+    pretrained: bool = True
+    """Take its published weights. Without them, it is only a frame for a checkpoint to fill."""
     layers: PositiveInt = 10
     """The blocks that are run. The last ones know more of what a thing is than of what it looks like."""
     colour: Share = 0.5
@@ -32,7 +35,11 @@ class FrozenEncoder(nn.Module):
         super().__init__()
         self.size, self.settings = (size[0], size[1]), FrozenSettings(**settings)
         keys = TimmSettings(backbone=self.settings.backbone, drop_path=0)
-        self.backbone = create_backbone(keys, architecture_of(keys)[0], self.size, pretrained=True)
+        architecture, _ = architecture_of(keys)
+        self.backbone = create_backbone(keys, architecture, self.size, self.settings.pretrained)
+        if not patch_of(self.backbone) or self.settings.layers > len(self.backbone.blocks):
+            raise InputError(f"model.encoder: {keys.backbone} is not a ViT with {self.settings.layers} blocks or more")
+        self.standalone_args, self.needs_training = {"pretrained": False}, not self.settings.pretrained
         restride(self.backbone, keys, self.size)
         self.backbone.prune_intermediate_layers(list(range(self.settings.layers)))
         self.backbone.requires_grad_(False)

@@ -3,8 +3,8 @@
 import copy
 from typing import Any, NamedTuple, Self
 
-import torch
 from pydantic import NonNegativeFloat, PositiveFloat
+from scipy.special import ndtri
 from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
@@ -118,9 +118,8 @@ class CohortMatcher(nn.Module):
     def _match(self, query: SelectedViews, gallery: SelectedViews) -> _Matching:
         keys, similarity = self.settings, self._table[query.people[:, :, None], gallery.people[:, None]]
         weights = weights_of(query, keys.apart), weights_of(gallery, keys.apart)
-        level = keys.level + keys.chance * float(
-            torch.special.ndtri(torch.tensor(1 - 1 / (1 + max(similarity.shape[1:]))))
-        )
+        best_of_strangers = float(ndtri(1 - 1 / (1 + max(similarity.shape[1:]))))
+        level = keys.level + keys.chance * best_of_strangers
         gains = keys.ceiling * ((similarity - level).clamp(min=0) / keys.ceiling).tanh()
         gains = gains * (weights[0][:, :, None] * weights[1][:, None]).sqrt()
         matched = best_assignment(gains)

@@ -24,9 +24,10 @@ def distance_of(cosine: Tensor) -> Tensor:
 class Distances:
     """Among the people of one side."""
 
-    def __init__(self, features: Tensor) -> None:
-        self.features = features
-        self.table = distance_of(cosines(features, features)).cpu().numpy() if len(features) <= TABULATED else None
+    def __init__(self, features: Tensor, views: int) -> None:
+        """`views` counts those of the other side. One alone asks for too few distances to repay a table."""
+        self.features, tabulated = features, len(features) <= TABULATED and views > 1
+        self.table = distance_of(cosines(features, features)).cpu().numpy() if tabulated else None
 
     def between(self, sets: list[np.ndarray]) -> Iterator[np.ndarray]:
         """The distances between each two of these sets of people, in the order of `combinations`."""

@@ -104,7 +104,7 @@ class MultiGrainMatcher(nn.Module):
             if (table := tables.pop(0)) is None:
                 table = cosines(queries.select(rows).features, gallery.features)
             pairs += [sides for _, *sides in comparison.listed_pairs(rows, listed[rows], table)]
-        among = Distances(gallery.features), Distances(queries.features)
+        among = Distances(gallery.features, len(queries)), Distances(queries.features, len(gallery))
         for _ in progress(range(self.settings.iterations - 1), "Importance"):
             found = gather([self._matched_people(*sides) for sides in pairs])
             if not found:
