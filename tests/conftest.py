@@ -3,6 +3,7 @@ import sys
 import tempfile
 
 # Before anything imports torch or wandb. Test processes run side by side, and spinning threads would starve them.
+os.environ.setdefault("GPUS_OF_THE_TESTS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))  # for test_gpu.py alone
 os.environ.update(
     OMP_NUM_THREADS="1",
     CUDA_VISIBLE_DEVICES="",

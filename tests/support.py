@@ -25,6 +25,17 @@ TINY = ("--config", ROOT / "tests" / "tiny.yaml")
 COLOUR = "--config", "multigrain.yaml"
 QUIET = "--wandb.mode", "disabled", "--trainer.precision", "32-true"
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+METHODS = {
+    "random walk": ("--ckpt", "{}"),
+    "shortlisted and centred": ("--ckpt", "{}", "--model.matcher.shortlist", 3, "--data.centre_cameras", "true"),
+    "the cohort matcher": ("--ckpt", "{}", "--model.matcher", "grouprw.CohortMatcher"),
+    "assignment": ("--ckpt", "{}", "--model.matcher", "grouprw.AssignmentMatcher"),
+    "a matcher of the docs": ("--ckpt", "{}", "--model.matcher", "mine.Mean"),
+    "multi-granularity": ("--config", "multigrain.yaml"),
+    "multi-granularity, shortlisted": ("--config", "multigrain.yaml", "--model.shortlist", 3),
+    "multi-granularity on learned features": ("--config", "multigrain.yaml", "--ckpt", "{}"),
+}
+"""The keys of `grouprw test` for each way of scoring, with {} for a checkpoint."""
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data is not beside this checkout")
 
 

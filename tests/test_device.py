@@ -5,7 +5,20 @@ from pathlib import Path
 import pytest
 import torch
 from pretended import GPU, pretended_gpus
-from support import QUIET, TINY, cli, logged, metrics, record, rows_of, scores_in, stock_trainer, weights, write_rows
+from support import (
+    METHODS,
+    QUIET,
+    TINY,
+    cli,
+    logged,
+    metrics,
+    record,
+    rows_of,
+    scores_in,
+    stock_trainer,
+    weights,
+    write_rows,
+)
 
 from grouprw import GroupDataModule, GroupReID, Matcher
 from grouprw.models.encoders.timm_encoder import TimmEncoder
@@ -50,18 +63,6 @@ def test_training_gives_the_losses_that_a_cpu_gives(papers, dataset):
     with pretended_gpus():
         cli("train", *keys, "--run_dir", "gpu")
     assert logged("gpu", "loss/total") == pytest.approx(logged("cpu", "loss/total"), rel=1e-4) != {}
-
-
-METHODS = {
-    "random walk": ("--ckpt", "{}"),
-    "shortlisted and centred": ("--ckpt", "{}", "--model.matcher.shortlist", 3, "--data.centre_cameras", "true"),
-    "the cohort matcher": ("--ckpt", "{}", "--model.matcher", "grouprw.CohortMatcher"),
-    "assignment": ("--ckpt", "{}", "--model.matcher", "grouprw.AssignmentMatcher"),
-    "a matcher of the docs": ("--ckpt", "{}", "--model.matcher", "mine.Mean"),
-    "multi-granularity": ("--config", "multigrain.yaml"),
-    "multi-granularity, shortlisted": ("--config", "multigrain.yaml", "--model.shortlist", 3),
-    "multi-granularity on learned features": ("--config", "multigrain.yaml", "--ckpt", "{}"),
-}
 
 
 @pytest.mark.parametrize("method", METHODS)
