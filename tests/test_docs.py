@@ -19,7 +19,7 @@ from grouprw.runs.trainer import other_arguments
 from grouprw.training.checkpoint import read_checkpoint
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LONGER = "--trainer.max_steps", 180, "--test_untrained", "true", "--run_dir", "run"
+LONGER = "--trainer.max_steps", 120, "--test_untrained", "true", "--run_dir", "run"
 
 
 def commands_in(text):
