@@ -29,6 +29,7 @@ from grouprw import GroupDataModule, GroupReID
 from grouprw.data.dataset import load_dataset
 from grouprw.data.settings import DataSettings
 from grouprw.evaluation.evaluate import score
+from grouprw.evaluation.open_set import open_set
 from grouprw.hardware import autocast
 from grouprw.models.encoders.settings import TimmSettings
 from grouprw.perception.depth import add_depth
@@ -129,9 +130,14 @@ def scoring(options: Namespace) -> None:
     for others in (distractors, 10 * distractors + 9 * queries):
         task, described = described_task(queries, others, "", 5, 768)
         with extra_memory() as peak:
-            took = seconds(partial(score, model.matcher, model.shortlist, task, described))
-        print(f"  {len(task.queries)} x {len(task.gallery)}: {took:.1f} s, {peak[0]:.2f} GB above the features", end="")
-        print(f", {took / encode:.1%} of encoding ({encode:.0f} s)" if others is distractors else "")
+            results = score(model.matcher, model.shortlist, task, described)
+        took = results.seconds["score"]
+        print(f"  {len(task.queries)} x {len(task.gallery)}: {took:.1f} s, {peak[0]:.2f} GB above the features")
+        if others is distractors:
+            with extra_memory() as peak:
+                opening = seconds(partial(open_set, task, results.comparison))
+            print(f"    {took / encode:.1%} of encoding ({encode:.0f} s)")
+            print(f"    open_set: {opening:.1f} s, {peak[0]:.2f} GB, {opening / encode:.1%} of encoding")
 
 
 def depth(options: Namespace) -> None:

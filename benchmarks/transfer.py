@@ -16,7 +16,8 @@ from benchmarks.harness import DEVICE
 from grouprw import GroupDataModule, GroupLoss, GroupReID, Matcher, RandomWalkMatcher, Step, View
 from grouprw.data.dataset import load_dataset
 from grouprw.data.settings import DataSettings
-from grouprw.evaluation.evaluate import centre_cameras, score
+from grouprw.evaluation.cameras import adapt_to_cameras
+from grouprw.evaluation.evaluate import score
 from grouprw.evaluation.open_set import OpenSet, open_set
 from grouprw.evaluation.protocol import Task
 from grouprw.models.descriptions import Descriptions
@@ -62,7 +63,7 @@ def transfer(options: Namespace) -> None:
         for name, task, described in _tests(run, tuple(options.tests), options.pets):
             plain = score(model.matcher, model.shortlist, task, described)
             centred = score(
-                model.matcher, model.shortlist, task, centre_cameras(described, [v.camera for v in task.views])
+                model.matcher, model.shortlist, task, adapt_to_cameras(described, [v.camera for v in task.views])
             )
             answers[name].append(opened := open_set(task, plain.comparison))
             figures[name].append([plain.cmc[0], plain.mean_ap, centred.cmc[0], centred.mean_ap, *opened.rates.values()])

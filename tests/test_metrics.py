@@ -3,12 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.linalg import fractional_matrix_power
 from support import random_views
 from torchmetrics.functional.retrieval import retrieval_average_precision, retrieval_hit_rate
 
 from grouprw.data.pictures import verify
 from grouprw.data.view import Member, View
-from grouprw.evaluation.evaluate import centre_cameras
+from grouprw.evaluation.cameras import WHITENING, adapt_to_cameras, centre_cameras
 from grouprw.evaluation.metrics import MemberFScore, Retrieval, rank_queries
 from grouprw.evaluation.protocol import Task
 from grouprw.models.matchers.shortlists import buckets, merge, one_to_one, screen, shortlist
@@ -93,3 +94,16 @@ def test_centring_subtracts_each_cameras_mean():
     views = random_views([2, 3, 1])
     centred, first = centre_cameras(views, ["a", "b", "a"]), views.features[[0, 1, 5]]
     assert torch.allclose(centred.features[[0, 1, 5]], torch.nn.functional.normalize(first - first.mean(0), dim=-1))
+
+
+def test_adapting_whitens_each_camera_by_its_own_covariance_and_keeps_a_blank_person_blank():
+    views, cameras = random_views([4, 3, 5]), ["a", "b", "a"]
+    views.features[5] = 0
+    centred, adapted = centre_cameras(views, cameras).features, adapt_to_cameras(views, cameras).features
+    for people in ([0, 1, 2, 3, 7, 8, 9, 10, 11], [4, 5, 6]):
+        rows = centred[people].flatten(0, 1).numpy()
+        covariance = len(rows.T) * np.mean([np.outer(row, row) for row in rows], 0)
+        whitened = rows @ fractional_matrix_power(np.eye(len(rows.T)) + WHITENING * covariance, -0.5)
+        expected = torch.nn.functional.normalize(torch.from_numpy(whitened).float(), dim=-1)
+        assert torch.allclose(adapted[people].flatten(0, 1), expected, atol=1e-5)
+    assert not adapted[5].any()

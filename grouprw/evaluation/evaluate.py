@@ -2,13 +2,11 @@
 
 import math
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from grouprw.evaluation.metrics import RANKS, MemberFScore, Retrieval, rank_queries
@@ -46,19 +44,6 @@ class Results:
     @property
     def metrics(self) -> dict[str, float | None]:
         return {f"rank{rank}": self.cmc[rank - 1] for rank in RANKS} | {"mAP": self.mean_ap, "f_score": self.f_score}
-
-
-def centre_cameras(described: Descriptions, cameras: Sequence[str]) -> Descriptions:
-    """Subtract from each person the mean of their camera, which needs no identities."""
-    numbers = {camera: number for number, camera in enumerate(sorted(set(cameras)))}
-    camera = described.sizes.new_tensor([numbers[name] for name in cameras])[described.owners]
-    features = described.features.clone()
-    for number in numbers.values():
-        own = features[camera == number]
-        # A camera that saw one person would centre them to nothing.
-        features[camera == number] -= (own if len(own) > 1 else described.features).mean(0)
-    features *= described.shown[:, None, None]
-    return Descriptions(F.normalize(features, dim=-1, out=features), described.layout, described.sizes)
 
 
 @torch.no_grad()

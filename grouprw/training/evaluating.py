@@ -7,7 +7,8 @@ from lightning.pytorch import LightningModule
 from torch import nn
 
 from grouprw.errors import InputError
-from grouprw.evaluation.evaluate import Results, centre_cameras, score
+from grouprw.evaluation.cameras import adapt_to_cameras
+from grouprw.evaluation.evaluate import Results, score
 from grouprw.evaluation.protocol import Task
 from grouprw.models.slots import evaluating
 from grouprw.training.datamodule import GroupDataModule
@@ -30,7 +31,7 @@ class Evaluation(Describer):
             return None
         described = assemble(task.views, [features.pop(position) for position in list(features)], self.device)
         if self.centred:
-            described = centre_cameras(described, [view.camera for view in task.views])
+            described = adapt_to_cameras(described, [view.camera for view in task.views])
         seconds = time.perf_counter() - self.started
         results = score(matcher, shortlist, task, described)
         results.seconds["describe"] = seconds

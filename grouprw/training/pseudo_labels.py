@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from grouprw.data.batches import TrainingBatch
 from grouprw.data.crops import CropBatch
 from grouprw.data.view import View
-from grouprw.evaluation.evaluate import centre_cameras
+from grouprw.evaluation.cameras import centre_cameras
 from grouprw.evaluation.protocol import Task
 from grouprw.models.encoders.histograms import CROP_SIZE, ColourHistograms
 from grouprw.models.slots import evaluating
