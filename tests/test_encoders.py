@@ -10,6 +10,8 @@ from support import QUIET, TINY, cli, metrics, record, refusal, scores_in
 from timm.models._hub import save_for_hf
 
 from grouprw import FrozenEncoder, GroupReID, InputError, TimmEncoder
+from grouprw.data.crops import GREY
+from grouprw.models.encoders.frozen import HIDDEN, SHARED
 from grouprw.models.neck import MOMENTUM, Neck
 
 
@@ -127,6 +129,21 @@ def test_a_matcher_trains_on_the_frozen_encoder_and_its_checkpoint_opens(dataset
         each.requires_grad for each in model.encoder.parameters()
     )
     parts = model.encoder(torch.randint(256, (2, 64, 32, 3), dtype=torch.uint8))
-    assert parts.shape[1:] == model.feature_shape and torch.allclose(parts.norm(dim=2), torch.ones(2, 6))
+    assert parts.shape[1:] == model.feature_shape and torch.allclose(parts.norm(dim=2), torch.ones(2, 12))
     with pytest.raises(InputError, match="not a ViT with 99 blocks"):
         FrozenEncoder((64, 32), **keys | {"layers": 99})
+
+
+def test_the_frozen_encoder_weighs_patches_by_their_column_and_their_mask():
+    encoder = FrozenEncoder((192, 32), backbone="test_vit", layers=2, pretrained=False, colour=0).eval()
+    crop = torch.randint(GREY, (1, 192, 32, 3), dtype=torch.uint8)
+    crop[:, 96:, :24] = GREY
+    tokens = encoder.backbone.forward_features(((crop - encoder.mean) / encoder.std).permute(0, 3, 1, 2))[0, 1:]
+    rows = []
+    for row, (left, right) in enumerate(tokens.unflatten(0, (12, 2))):  # the two columns weigh the same
+        visible = (1, 1) if row < 6 else (0, 0.5)
+        rows.append((visible[0] + HIDDEN) * left + (visible[1] + HIDDEN) * right)
+    rows = [row / row.norm() for row in rows]
+    expected = torch.stack([row - SHARED * sum(rows) / 12 for row in rows])
+    found = encoder(crop)[0, :, : tokens.shape[1]]
+    assert torch.allclose(found, expected / expected.norm(dim=1, keepdim=True), atol=1e-4)

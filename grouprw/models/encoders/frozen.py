@@ -7,13 +7,18 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from grouprw.data.crops import GREY
 from grouprw.errors import InputError
 from grouprw.models.encoders.backbones import architecture_of, create_backbone, patch_of, restride
 from grouprw.models.encoders.histograms import CROP_SIZE, ColourHistograms
 from grouprw.models.encoders.settings import TimmSettings
 from grouprw.settings import Settings, Share
 
-STRIPES = 6
+STRIPES = 12
+HIDDEN = 0.05
+"""The weight that is left to a patch under the occlusion mask."""
+SHARED = 0.6
+"""How much of the mean of a person's stripes is taken from each, since it is mostly pose and light."""
 
 
 class FrozenSettings(Settings):
@@ -49,13 +54,22 @@ class FrozenEncoder(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(self.backbone.pretrained_cfg[name]))
 
     def forward(self, crops: Tensor, inverse_depth: Tensor | None = None) -> Tensor:
-        """(N, 6, D) of `crops` (N, H, W, 3). The middle columns count more than the background at the sides."""
+        """(N, 12, D) of `crops` (N, H, W, 3)."""
+        smaller = F.interpolate(crops.permute(0, 3, 1, 2).float(), CROP_SIZE, mode="bilinear")
+        colours = _stripes(self.histograms(smaller.round().byte().permute(0, 2, 3, 1)).mT)
+        looks = _stripes(self._rows(crops))
+        looks = F.normalize(looks - SHARED * looks.mean(1, keepdim=True), dim=-1)
+        return torch.cat([(1 - self.settings.colour) ** 0.5 * looks, self.settings.colour**0.5 * colours], -1)
+
+    def _rows(self, crops: Tensor) -> Tensor:
+        """(N, D, rows). Patches count less at the sides, where the background is, and under the occlusion mask."""
         pixels = ((crops - self.mean) / self.std).permute(0, 3, 1, 2)
         (patches,) = self.backbone.forward_intermediates(pixels, indices=1, norm=True, intermediates_only=True)
         columns = torch.linspace(-1, 1, 2 * patches.shape[3] + 1, device=crops.device)[1::2]
-        rows = (patches.float() * torch.exp(-2 * columns**2)).sum(3)
-        smaller = F.interpolate(crops.permute(0, 3, 1, 2).float(), CROP_SIZE, mode="bilinear")
-        colours = self.histograms(smaller.round().byte().permute(0, 2, 3, 1)).mT
-        shares = 1 - self.settings.colour, self.settings.colour
-        stripes = (F.normalize(F.adaptive_avg_pool1d(each, STRIPES).mT, dim=-1) for each in (rows, colours))
-        return torch.cat([share**0.5 * each for share, each in zip(shares, stripes, strict=True)], -1)
+        visible = F.adaptive_avg_pool2d((crops != GREY).any(3)[:, None].float(), patches.shape[2:])
+        return (patches.float() * (visible + HIDDEN) * torch.exp(-2 * columns**2)).sum(3)
+
+
+def _stripes(rows: Tensor) -> Tensor:
+    """(N, 12, D) of unit length, from `rows` (N, D, any number)."""
+    return F.normalize(F.adaptive_avg_pool1d(rows, STRIPES).mT, dim=-1)
