@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 import torch
 
-from benchmarks import accuracy, commands, frames, graphs, multigrain, randomwalk, scale, transfer
+from benchmarks import accuracy, commands, frames, graphs, multigrain, randomwalk, scale, transfer, untrained
 from benchmarks.harness import DEVICE, PRECISION
 
 SPEED = [*randomwalk.CASES, *multigrain.CASES, *graphs.CASES, *commands.CASES, *scale.CASES]
-CASES = {case.__name__: case for case in SPEED + accuracy.CASES + frames.CASES + transfer.CASES}
+CASES = {case.__name__: case for case in SPEED + accuracy.CASES + frames.CASES + transfer.CASES + untrained.CASES}
 
 
 def _absolute(path: str) -> Path:

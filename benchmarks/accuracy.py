@@ -25,19 +25,22 @@ PENALTIES = (0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 LEVELS = (0, 0.1, 0.2, 0.3, 0.4, 0.5)
 
 
-def described_by(run: Path, views: list[View] | None = None) -> tuple[GroupReID, list[View], list[torch.Tensor]]:
-    """A run's model, with these views or its own test split, and their features."""
+def described_by(model: GroupReID, views: list[View]) -> tuple[list[View], list[torch.Tensor]]:
+    views = prepare(views, model.needs, DEVICE)
+    return views, describe(model, views)
+
+
+@cache
+def described_test(run: Path) -> tuple[GroupReID, list[View], list[torch.Tensor]]:
+    """A run's model, with its own test split and their features."""
     model = GroupReID.load_from_checkpoint(run / "last.ckpt", DEVICE).eval()
-    views = prepare(views or load_dataset(model.record.config.data).test, model.needs, DEVICE)
-    return model, views, describe(model, views)
-
-
-described_test = cache(described_by)
+    return model, *described_by(model, load_dataset(model.record.config.data).test)
 
 
 def only(people: set[str], view: View, features: torch.Tensor) -> tuple[View, torch.Tensor]:
     kept = [i for i, person in enumerate(view.people) if person in people]
-    members, inverse_depth = tuple(view.members[i] for i in kept), tuple(view.inverse_depth[i] for i in kept)
+    members = tuple(view.members[i] for i in kept)
+    inverse_depth = view.inverse_depth and tuple(view.inverse_depth[i] for i in kept)
     return replace(view, members=members, inverse_depth=inverse_depth), features[kept]
 
 

@@ -16,7 +16,7 @@ from torchvision.ops import box_iou
 
 from benchmarks.accuracy import against_assignment, described_by, described_test, only
 from benchmarks.harness import DEVICE
-from grouprw import Matcher, Photo
+from grouprw import GroupReID, Matcher, Photo
 from grouprw.data.pictures import verify
 from grouprw.data.settings import DetectorSettings
 from grouprw.data.view import Member, View
@@ -104,13 +104,13 @@ def _regrouped(frames: list[View], features: list[torch.Tensor], seed: int) -> I
 
 
 @cache
-def _described_pets(run: Path, folder: Path) -> tuple[list[View], list[torch.Tensor]]:
-    return described_by(run, _pets(folder, "track"))[1:]
+def _described_pets(model: GroupReID, folder: Path) -> tuple[list[View], list[torch.Tensor]]:
+    return described_by(model, _pets(folder, "track"))
 
 
-def pets_groups(run: Path, folder: Path, merged: bool) -> list[Iterator[tuple[View, torch.Tensor]]]:
+def pets_groups(model: GroupReID, folder: Path, merged: bool) -> list[Iterator[tuple[View, torch.Tensor]]]:
     """Ten draws. Unless the tracks of one person are `merged`, two groups can be the very same people."""
-    frames, features = _described_pets(run, folder)
+    frames, features = _described_pets(model, folder)
     if merged:
         members = (
             [each._replace(person=SAME_PERSON.get(each.person, each.person)) for each in frame.members]
@@ -122,7 +122,8 @@ def pets_groups(run: Path, folder: Path, merged: bool) -> list[Iterator[tuple[Vi
 
 def regrouped(options: Namespace) -> None:
     """The full model against plain assignment, on groups drawn from real frames' people (--pets, --runs)."""
-    tests = ((described_test(run)[0], draw) for run in options.runs for draw in pets_groups(run, options.pets, False))
+    models = [described_test(run)[0] for run in options.runs]
+    tests = ((model, draw) for model in models for draw in pets_groups(model, options.pets, False))
     against_assignment("10 draws a run", tests)
 
 

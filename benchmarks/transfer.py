@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 from benchmarks.accuracy import described_by, described_test, steady
 from benchmarks.frames import pets_groups
 from benchmarks.harness import DEVICE
-from grouprw import GroupDataModule, GroupLoss, GroupReID, Matcher, RandomWalkMatcher, Step, View
+from grouprw import GroupDataModule, GroupLoss, GroupReID, Matcher, RandomWalkMatcher, Step, View, Views
 from grouprw.data.dataset import load_dataset
 from grouprw.data.settings import DataSettings
 from grouprw.evaluation.cameras import adapt_to_cameras
@@ -27,8 +28,21 @@ from grouprw.training.describe import assemble
 from grouprw.training.optimiser import scheduled_adamw
 
 Test = tuple[str, Task, Descriptions]
+FEW_GROUPS = 14
+
+
+class _WithoutDepth(RandomWalkMatcher):
+    """Everyone is at one depth, as under `depth.source: none`. The encoder keeps its occlusion masks."""
+
+    def forward(self, query: Views, gallery: Views) -> torch.Tensor:
+        for side in (query, gallery):
+            side.layout = F.pad(side.layout[..., :4], (0, 1), value=1)
+        return super().forward(query, gallery)
+
+
 VARIANTS = {
     "full": ({}, {}),
+    "no depth": ({}, {}),
     "no walk": ({"selection": "none"}, {}),
     "the walk in candidate graphs": ({"selection": "soft"}, {}),
     "no attention": ({"rounds": 0}, {}),
@@ -44,15 +58,29 @@ def _test(name: str, pairs: Iterable[tuple[View, torch.Tensor]]) -> Test:
     return name, Task(views), assemble(views, features, DEVICE)
 
 
+def _small_galleries(views: list[View], features: list[torch.Tensor]) -> Iterator[list[tuple[View, torch.Tensor]]]:
+    """Ten draws of so few groups, each with one query and one gallery view."""
+    for rng in map(np.random.default_rng, range(10)):
+        groups = rng.permutation(sorted({view.group for view in views}))[:FEW_GROUPS]
+        places = {(views[i].group, views[i].role): i for i in rng.permutation(len(views)) if views[i].group in groups}
+        yield [(views[i], features[i]) for i in places.values()]
+
+
 @cache
-def _tests(run: Path, others: tuple[Path, ...], pets: Path) -> list[Test]:
-    tests = [_test("own test", zip(*described_test(run)[1:], strict=True))]
-    for folder in others:
-        _, *described = described_by(run, load_dataset(DataSettings(root=folder)).test)
+def other_tests(model: GroupReID, folders: tuple[Path, ...], pets: Path) -> list[Test]:
+    tests, small = [], []
+    for folder in folders:
+        described = described_by(model, load_dataset(DataSettings(root=folder)).test)
         tests.append(_test(folder.name, zip(*described, strict=True)))
+        small += [_test(f"{FEW_GROUPS} views", draw) for draw in _small_galleries(*described)]
     for name, merged in (("PETS people", True), ("PETS tracks", False)):
-        tests += [_test(name, draw) for draw in pets_groups(run, pets, merged)]
-    return tests
+        tests += [_test(name, draw) for draw in pets_groups(model, pets, merged)]
+    return tests + small
+
+
+def _tests(run: Path, options: Namespace) -> list[Test]:
+    model, *own = described_test(run)
+    return [_test("own test", zip(*own, strict=True)), *other_tests(model, tuple(options.tests), options.pets)]
 
 
 def transfer(options: Namespace) -> None:
@@ -60,7 +88,7 @@ def transfer(options: Namespace) -> None:
     figures, answers = defaultdict[str, list[list[float]]](list), defaultdict[str, list[OpenSet]](list)
     for run in options.runs:
         model = described_test(run)[0]
-        for name, task, described in _tests(run, tuple(options.tests), options.pets):
+        for name, task, described in _tests(run, options):
             plain = score(model.matcher, model.shortlist, task, described)
             centred = score(
                 model.matcher, model.shortlist, task, adapt_to_cameras(described, [v.camera for v in task.views])
@@ -80,11 +108,11 @@ def _retrained(model: GroupReID, run: Path) -> Iterator[tuple[str, nn.Module]]:
     """Each variant of the matcher, trained on the run's batches with the finished encoder's features."""
     data, config = GroupDataModule.load_from_checkpoint(run / "last.ckpt"), model.record.config
     data.needs, steps = model.needs, model.record.step
-    features = torch.cat(described_by(run, data.dataset.train)[2])
+    features = torch.cat(described_by(model, data.dataset.train)[1])
     batches = [data.training_batches()[number]._replace(crops=torch.empty(0)) for number in range(steps)]
     for name, (matcher_keys, loss_keys) in VARIANTS.items():
         torch.manual_seed(config.seed)
-        matcher = RandomWalkMatcher(model.feature_shape, **matcher_keys)
+        matcher = (_WithoutDepth if name == "no depth" else RandomWalkMatcher)(model.feature_shape, **matcher_keys)
         loss = GroupLoss(model.feature_shape, len(data.identities), **loss_keys).requires_grad_(False)
         groups = [{"params": list(matcher.parameters()), "lr": model.settings.optimiser.head_lr, "weight_decay": 0}]
         optimisation = scheduled_adamw(groups, steps, model.settings.optimiser, clipped=False)
@@ -102,12 +130,15 @@ def earnings(options: Namespace) -> None:
     found = defaultdict[str, dict[str, list[float]]](lambda: defaultdict(list))
     for run in options.runs:
         model, *own = described_test(run)
-        tests = [*_tests(run, tuple(options.tests), options.pets), _test("steady", steady(*own))]
+        tests = [*_tests(run, options), _test("steady", steady(*own))]
         for variant, matcher in _retrained(model, run):
             for name, task, described in tests:
                 found[variant][name].append(score(matcher, 20, task, described).mean_ap)
     for variant, by_test in found.items():
-        print(f"  {variant}: " + ", ".join(f"{name} {np.mean(values):.1f}" for name, values in by_test.items()))
+        print(f"  {variant}: the mean, and each run's difference from the full matcher")
+        for name, values in by_test.items():
+            gaps = np.subtract(values, found["full"][name]).reshape(len(options.runs), -1).mean(1)
+            print(f"    {name}: {np.mean(values):.1f}, {gaps.mean():+.1f} {gaps.round(1).tolist()}")
 
 
 def strangers(options: Namespace) -> None:
