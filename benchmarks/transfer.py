@@ -27,7 +27,7 @@ from grouprw.report.reliability_plot import reliability_plot
 from grouprw.training.describe import assemble
 from grouprw.training.optimiser import scheduled_adamw
 
-Test = tuple[str, Task, Descriptions]
+type Test = tuple[str, Task, Descriptions]
 FEW_GROUPS = 14
 
 

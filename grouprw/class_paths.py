@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import import_module, invalidate_caches
 from pathlib import Path
@@ -13,7 +14,7 @@ from pydantic import ValidationError
 from grouprw import BUILT_IN
 from grouprw.errors import InputError
 
-Trust = frozenset[str] | None
+type Trust = frozenset[str] | None
 """The modules and class paths that the user has named, or None where every path comes from the user."""
 
 
@@ -68,12 +69,17 @@ def _import(module: str, key: str) -> Any:
         raise InputError(f"{key}: there is no module {module}, in the working directory or installed") from None
 
 
+def signature_of(maker: Callable[..., Any]) -> inspect.Signature:
+    """It leaves the annotations unevaluated, since they may name what is imported only for a type checker."""
+    return inspect.signature(maker, annotation_format=Format.STRING)
+
+
 def parameters_of(maker: Callable[..., Any]) -> set[str]:
     """The named parameters of a class, and of the parents that it hands `**kwargs` to."""
     makers = [vars(each)["__init__"] for each in inspect.getmro(maker) if "__init__" in vars(each)]  # type: ignore[arg-type]
     names: set[str] = set()
     for each in makers:
-        parameters = list(inspect.signature(each).parameters.values())[1:]
+        parameters = list(signature_of(each).parameters.values())[1:]
         names |= {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
         if all(p.kind != p.VAR_KEYWORD for p in parameters):
             break
@@ -114,6 +120,6 @@ def build(path: str, init_args: Mapping[str, Any], key: str, trust: Trust = None
 
 def check_arguments(maker: Callable[..., Any], path: str, key: str, /, *positional: Any, **named: Any) -> None:
     try:
-        inspect.signature(maker).bind(*positional, **named)
+        signature_of(maker).bind(*positional, **named)
     except TypeError as error:
         raise InputError(f"{key}: {path} does not fit its init_args: {error}") from None

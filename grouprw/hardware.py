@@ -1,12 +1,10 @@
 """The device that a process computes on, and how work is split among processes."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
-
-T = TypeVar("T")
 
 DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
@@ -40,12 +38,12 @@ def barrier() -> None:
         dist.barrier()
 
 
-def my_share(items: Sequence[T]) -> Sequence[T]:
+def my_share[T](items: Sequence[T]) -> Sequence[T]:
     """This process's run of `items`. The runs, in order of rank, are `items`, with no padding."""
     return items[len(items) * rank() // world_size() : len(items) * (rank() + 1) // world_size()]
 
 
-def gather(items: list[T]) -> list[T]:
+def gather[T](items: list[T]) -> list[T]:
     """Every process's items, joined in order of rank. Tensors among them must be on the CPU."""
     if world_size() == 1:
         return items

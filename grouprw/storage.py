@@ -108,7 +108,7 @@ def stamp(path: Path | str) -> list[int] | None:
     """Changes when the file does, without reading it. Its last entry is the time of that change, in nanoseconds."""
     try:
         status = os.stat(path)  # noqa: PTH116  (a Path takes longer to make than this call)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
 

@@ -26,7 +26,7 @@ def require_intact(path: Path) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
             damaged = any(entry.CRC for entry in archive.infolist()) and bool(archive.testzip())
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError):
+    except zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError:
         damaged = True
     if damaged:
         raise InputError(f"{path} is damaged: it no longer holds what was written to it")

@@ -38,7 +38,7 @@ def test_processes_split_one_global_batch(dataset, monkeypatch):
         monkeypatch.setattr(module, "rank", lambda rank=rank: rank)
         share = batches(dataset)[7]
         assert torch.equal(share.crops, whole.crops[rank::3])
-        assert all(map(torch.equal, share[1:-1], whole[1:-1]))
+        assert all(map(torch.equal, share[1:-1], whole[1:-1], strict=True))
 
 
 @pytest.mark.parametrize("inverse_depth", [(0.5, 0.6, 0.4), (0.5, 0.5, 0.5), ()])

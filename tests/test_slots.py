@@ -305,3 +305,14 @@ class Reader:
     for path in ("mine.read_json", "mine.Reader"):
         reader = {"class_path": path, "init_args": {"name": "labels.json"}}
         assert GroupDataModule(".", reader=reader).dataset.fingerprint == expected.fingerprint
+
+
+def test_a_class_may_be_annotated_with_names_that_only_a_type_checker_imports():
+    Path("annotated.py").write_text(
+        "from grouprw import AssignmentMatcher\n"
+        "class Mine(AssignmentMatcher):\n"
+        "    def __init__(self, level: NotImported = 0.1):\n"
+        "        super().__init__(level=level)\n"
+    )
+    by_path = GroupReID("grouprw.ColourHistograms", {"class_path": "annotated.Mine", "init_args": {"level": 0.2}})
+    assert GroupReID("grouprw.ColourHistograms", by_path.matcher).record.objects == ["matcher"]

@@ -11,7 +11,7 @@ from grouprw.errors import InputError
 if TYPE_CHECKING:
     from grouprw.config.schema import Config
 
-Command = Callable[[argparse.Namespace], None]
+type Command = Callable[[argparse.Namespace], None]
 
 
 def add_command(commands: Any, name: str, command: Command, **options: Any) -> argparse.ArgumentParser:
@@ -57,7 +57,7 @@ def layers_of(options: argparse.Namespace) -> list[Layer]:
     return [*map(read_layer, options.config), ("command line", flatten(overrides))]
 
 
-def config_of(options: argparse.Namespace) -> "Config":
+def config_of(options: argparse.Namespace) -> Config:
     from grouprw.config.layers import resolve_run
 
     return resolve_run(layers_of(options))

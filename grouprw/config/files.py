@@ -18,7 +18,7 @@ SHIPPED = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.par
 ARGUMENTS = ("init_args", "backbone_args")
 """Sections that the schema knows nothing about, since a constructor takes them."""
 
-Layer = tuple[str, dict[str, Any]]
+type Layer = tuple[str, dict[str, Any]]
 """Where some keys come from, and their values by dotted name."""
 
 
@@ -104,7 +104,7 @@ class Word(str):
         """The number, the numbers or the truth value that it spells, for a key whose type the schema does not know."""
         try:
             value = ast.literal_eval(self.capitalize() if self.lower() in ("true", "false") else self)
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             return str(self)
         return list(value) if isinstance(value, tuple) else value if isinstance(value, int | float | str) else str(self)
 

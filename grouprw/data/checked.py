@@ -38,7 +38,7 @@ def check(root: Path, read: Callable[[Note], list[View]], files: Sequence[Path] 
     labels = digest([(os.fspath(file), file_digest(file)) for file in files], code_version()) if files else None
     try:
         record = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         record = {"labels": None, "pictures": []}
     same_labels = labels and labels == record["labels"]
     if same_labels and all(then and stamp(name) == then for name, then, *_ in record["pictures"]):
@@ -87,7 +87,7 @@ def _packed(stamped: list[tuple[View, Any]], whole: bool) -> dict[str, Any]:
 
 def _unpacked(record: dict[str, Any]) -> Checked:
     boxes = zip(*[iter(record["boxes"])] * 4, strict=True)
-    members, views = map(Member, boxes, record["people"], record["origins"]), []
+    members, views = map(Member, boxes, record["people"], record["origins"], strict=True), []
     for picture, (size, key, *labels) in zip(record["pictures"], record["views"], strict=True):
         (name, _, content, width, height, sketch), (group, camera, split, role) = picture, map(sys.intern, labels)
         own = tuple(islice(members, size))

@@ -12,7 +12,7 @@ from torch import Tensor
 from grouprw.data.pictures import in_threads, pixels_of
 from grouprw.data.view import View, by_picture
 
-Size = tuple[int, int]
+type Size = tuple[int, int]
 """Height and width."""
 GREY = 120
 LEAST_CONTRAST = 1.5

@@ -5,9 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +17,6 @@ from grouprw.data.view import Member, View, by_picture
 from grouprw.errors import InputError
 from grouprw.progress import progress
 
-T = TypeVar("T")
-R = TypeVar("R")
 BESIDE_PICTURES = (".aae", ".csv", ".db", ".html", ".ini", ".json", ".md", ".tsv", ".txt", ".xml", ".xmp", ".yaml")
 """Files with these endings are not meant as pictures. Any other is read by its content, or named as skipped."""
 
@@ -32,18 +29,14 @@ class Identity(NamedTuple):
     sketch: str
 
 
-Known = Mapping[str, Identity]
+type Known = Mapping[str, Identity]
 """By digest."""
 
 
-def in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R]:
+def in_threads[T, R](work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R]:
     """`map`, running at most `ahead` items in front of its consumer. OpenCV releases the GIL."""
-    rest = iter(items)
     with ThreadPoolExecutor(min(torch.get_num_threads(), 16)) as pool:
-        running = [pool.submit(work, item) for item in islice(rest, ahead)]
-        while running:
-            running += [pool.submit(work, item) for item in islice(rest, 1)]
-            yield running.pop(0).result()
+        yield from pool.map(work, items, buffersize=ahead)
 
 
 def list_pictures(folder: Path, above: frozenset[str] = frozenset()) -> list[Path]:

@@ -23,7 +23,7 @@ class Overlap(NamedTuple):
     pictures: int
 
     @classmethod
-    def of(cls, first: Sequence[View], second: Sequence[View]) -> "Overlap":
+    def of(cls, first: Sequence[View], second: Sequence[View]) -> Overlap:
         people = [{member.person for view in side for member in view.members} - {""} for side in (first, second)]
         pictures = [{view.digest for view in side} for side in (first, second)]
         return cls(len(set.intersection(*people)), len(set.intersection(*pictures)))

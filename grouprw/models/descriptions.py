@@ -47,13 +47,13 @@ class Descriptions:
         shifts = (self.starts[views] - sizes.cumsum(0) + sizes).repeat_interleave(sizes)
         return shifts + torch.arange(len(shifts), device=views.device)
 
-    def select(self, views: Tensor) -> "Descriptions":
+    def select(self, views: Tensor) -> Descriptions:
         if len(views) == len(self) and bool((views.diff() == 1).all()):
             return self
         people = self.people_of(views)
         return Descriptions(self.features[people], self.layout[people], self.sizes[views])
 
-    def blocks(self, views: Tensor, other: "Descriptions", entries: int = 2**25) -> Iterator[Tensor]:
+    def blocks(self, views: Tensor, other: Descriptions, entries: int = 2**25) -> Iterator[Tensor]:
         """Runs of `views` whose people, against all of `other`'s, make about `entries` similarities."""
         block = (self.sizes[views].cumsum(0) - 1) // max(entries // len(other.features), 1)
         yield from views.split(block.unique_consecutive(return_counts=True)[1].tolist())

@@ -95,7 +95,7 @@ class ModelSettings(Settings):
     loss: Loss = DefaultLoss()
     optimiser: OptimiserSettings = OptimiserSettings()
 
-    def slots(self, trained: "ModelSettings | None" = None) -> "ModelSettings":
+    def slots(self, trained: ModelSettings | None = None) -> ModelSettings:
         return self
 
 

@@ -1,6 +1,5 @@
 """Filling a model's slots: from a config's keys, or with objects that the user has built."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from grouprw import BUILT_IN
-from grouprw.class_paths import Trust, build, class_paths_in, load_class
+from grouprw.class_paths import Trust, build, class_paths_in, load_class, signature_of
 from grouprw.errors import InputError
 from grouprw.models.matchers.views import Views
 from grouprw.models.settings import Default, DefaultEncoder, ModelSettings
@@ -50,7 +49,7 @@ def has_unknown_arguments(given: nn.Module) -> bool:
     """Whether `keys_for` is too little to build the object again."""
     kind = type(given)
     bare = kind.__init__ is nn.Module.__init__
-    return not (bare or _is_built_in(kind) or inspect.signature(kind).parameters.keys() <= OFFERED)
+    return not (bare or _is_built_in(kind) or signature_of(kind).parameters.keys() <= OFFERED)
 
 
 def _is_built_in(kind: type) -> bool:

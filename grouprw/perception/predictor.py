@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import batched, groupby
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 from zipfile import BadZipFile
 
 import numpy as np
@@ -20,8 +20,6 @@ from grouprw.hardware import autocast, fastest_precision, gather, my_share
 from grouprw.hub import loading
 from grouprw.progress import progress
 from grouprw.storage import atomic, cache_folder, digest, folder_digest
-
-T = TypeVar("T")
 
 
 def _commit(repository: str) -> str:
@@ -69,7 +67,7 @@ class PicturePredictor(LightningModule, ABC):
             network = getattr(transformers, self.auto_class).from_pretrained(self.model_name, trust_remote_code=False)
         self.network = network.to(self.device, torch.float32, memory_format=torch.channels_last).eval()
 
-    def apply_to(self, views: Sequence[View], read: Callable[[View, np.ndarray], T]) -> list[T]:
+    def apply_to[T](self, views: Sequence[View], read: Callable[[View, np.ndarray], T]) -> list[T]:
         """`read(view, its picture's result)` for every view. The processes share the pictures."""
         waiting, found = {}, []
         for positions in my_share(by_picture(views)):
@@ -91,7 +89,7 @@ class PicturePredictor(LightningModule, ABC):
         try:
             with self._path_of(view).open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
                 return np.asarray(stored["arr_0"])
-        except (OSError, ValueError, EOFError, KeyError, BadZipFile):
+        except OSError, ValueError, EOFError, KeyError, BadZipFile:
             return None
 
     def _predict(self, views: list[View]) -> Iterator[tuple[View, np.ndarray]]:
@@ -102,7 +100,7 @@ class PicturePredictor(LightningModule, ABC):
         shown = progress(inputs, self.kind.capitalize(), len(views))
         # No padding: it would make a picture's result depend on its neighbours in the batch.
         for _, alike in groupby(shown, key=lambda item: item[1].shape):
-            while batch := list(islice(alike, self.batch_sizes.get(self.device.type, 1))):
+            for batch in batched(alike, self.batch_sizes.get(self.device.type, 1), strict=False):
                 stacked = torch.stack([tensor for _, tensor in batch])
                 with torch.no_grad(), autocast(self.device, self.precision or fastest_precision(self.device)):
                     results = self.predict_step(stacked.to(self.device, memory_format=torch.channels_last))

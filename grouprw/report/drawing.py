@@ -10,7 +10,7 @@ import numpy as np
 from grouprw.data.pictures import pixels_of
 from grouprw.data.view import View
 
-Colour = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 WHITE, INK, GREY, RIGHT, WRONG = (255, 255, 255), (30, 30, 30), (150, 150, 150), (0, 150, 80), (215, 45, 35)
 LARGE, SMALL = (440, 330), (240, 180)
 FONT, FONT_SCALE, LINE = cv2.FONT_HERSHEY_SIMPLEX, 0.45, 20
@@ -21,7 +21,7 @@ class Tile(NamedTuple):
     boxes: np.ndarray
     """(n, 4) in the tile's pixels."""
 
-    def copy(self) -> "Tile":
+    def copy(self) -> Tile:
         return Tile(self.pixels.copy(), self.boxes)
 
 

@@ -12,7 +12,7 @@ from grouprw.spreadsheet import csv_bytes
 from grouprw.storage import write_together
 from grouprw.wandb_run import start_wandb
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 COLUMNS = [
     *("dataset", "protocol", "method", "source", "runs"),
     *(f"{metric}{suffix}" for metric in METRICS for suffix in ("", "_sd")),
@@ -42,7 +42,7 @@ def _grid(rows: Sequence[Sequence[str]], escape: Callable[[str], str]) -> str:
     cells = [[escape(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths, strict=True)) + " |" for row in cells)
 
 
 def _plain(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from grouprw.report.svg import COLOURS, document, text
 
-Bins = Sequence[tuple[float, float, int]]
+type Bins = Sequence[tuple[float, float, int]]
 """The mean probability, the share that is right, and the number of answers."""
 LEFT, TOP, SIDE, BELOW = 70, 36, 200, 50
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from grouprw.config.files import SHIPPED, read_layer
 
-Overrides = dict[str, Any]
+type Overrides = dict[str, Any]
 
 _WALK, _MATCHING, _CIRCLE = "model.matcher.selection", "model.matcher.rounds", "model.loss.group"
 _BACKBONE, _CNN = "model.encoder.backbone", {"model.optimiser.lr": 1e-3}  # at a ViT's rate, a CNN hardly learns

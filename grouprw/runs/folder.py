@@ -86,14 +86,14 @@ class RunFolder:
         """What metrics.json holds, or nothing if it is absent or damaged."""
         try:
             return dict(json.loads(self.metrics.read_bytes()))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return {}
 
     def _read(self) -> dict[str, Any]:
         try:
             stored = json.loads(self._record.read_bytes())
             return {"id": stored["id"], "identity": dict(stored["identity"])}
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{self._record} is damaged; choose another --run_dir") from None
 
     def check(self) -> None:

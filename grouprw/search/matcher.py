@@ -30,7 +30,7 @@ from grouprw.training.describe import assemble
 from grouprw.training.module import GroupReID
 from grouprw.version import code_version
 
-Stamps = dict[Path, list[int] | None]
+type Stamps = dict[Path, list[int] | None]
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,8 @@ class Photo:
     boxes: ArrayLike | None = None
 
 
-Item = str | os.PathLike[str] | np.ndarray | Photo
-Source = Item | Sequence[Item]
+type Item = str | os.PathLike[str] | np.ndarray | Photo
+type Source = Item | Sequence[Item]
 
 
 def table_in(path: Path) -> Path | None:
@@ -82,7 +82,7 @@ def _members(boxes: ArrayLike | None, name: str) -> tuple[Member, ...]:
         return ()
     try:
         corners = np.asarray(boxes, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         corners = np.empty(0)
     if corners.ndim != 2 or corners.shape[1] != 4 or not corners.size or not np.isfinite(corners).all():
         raise InputError(f"{name}: boxes must be rows of four numbers, x1 y1 x2 y2")

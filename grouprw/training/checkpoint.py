@@ -110,7 +110,7 @@ def read_checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
         stored = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError:
         raise InputError(f"{name} holds more than tensors and plain data, so it is not loaded") from None
-    except (RuntimeError, OSError, EOFError, ValueError):
+    except RuntimeError, OSError, EOFError, ValueError:
         raise InputError(f"{name} is not a checkpoint, or is truncated") from None
     record = upgrade(stored, name)
     if not isinstance(stored.get("state_dict"), dict):

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import cv2
 import torch
@@ -27,8 +27,6 @@ from grouprw.progress import say
 from grouprw.training.checkpoint import read_checkpoint
 from grouprw.training.describe import ViewLoader
 from grouprw.training.loader import TrainingLoader
-
-T = TypeVar("T")
 
 
 class GroupDataModule(LightningDataModule):
@@ -161,7 +159,7 @@ class GroupDataModule(LightningDataModule):
             )
         return needs
 
-    def _once(self, name: str, make: Callable[[Needs], T]) -> T:
+    def _once[T](self, name: str, make: Callable[[Needs], T]) -> T:
         if (key := (name, self._needs)) not in self._prepared:
             before, start = self.seconds, time.perf_counter()
             self._prepared[key] = make(key[1])

@@ -25,13 +25,13 @@ def link_people(features: Tensor, views: np.ndarray, groups: np.ndarray) -> np.n
     members, least = np.full(len(features), -1), WITHIN * _spread(features)
     for group in np.unique(groups):
         people = np.flatnonzero(groups == group)
-        found = _clusters(features[people], views[people], least)
+        found = _clusters(features[people.tolist()], views[people], least)
         members[people] = np.where(np.bincount(found)[found] > 1, found + members.max() + 1, -1)
     linked = np.flatnonzero(members >= 0)
     if not len(linked):
         return members
     _, first, member = np.unique(members[linked], return_index=True, return_inverse=True)
-    sums, crops = scatter(features[linked], torch.from_numpy(member)), torch.from_numpy(np.bincount(member))
+    sums, crops = scatter(features[linked.tolist()], torch.from_numpy(member)), torch.from_numpy(np.bincount(member))
     between_crops = ((sums.square().sum(1) - crops) / (crops * (crops - 1))).median().clamp(min=0)
     between_means = float((crops * between_crops / (1 + (crops - 1) * between_crops)).mean())  # by Spearman and Brown
     least = max(ACROSS * _spread(means := F.normalize(sums)), NEARLY * between_means)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from itertools import count
@@ -10,6 +11,9 @@ from lightning.pytorch import Trainer
 from torch.utils.data import DataLoader
 
 from grouprw.data.batches import TrainingBatch, TrainingBatches
+
+START_METHOD = "fork" if sys.platform == "linux" else None
+"""Python's own choice is a fork server, whose workers would import the user's script again and have another parent."""
 
 
 def _obey_only_the_parent(_: int) -> None:
@@ -54,6 +58,7 @@ class TrainingLoader:
                     num_workers=self.workers,
                     pin_memory=self.pinned,
                     worker_init_fn=_obey_only_the_parent,
+                    multiprocessing_context=START_METHOD if self.workers else None,
                 )
                 self._stream = iter(loader)
             self._next = number + 1

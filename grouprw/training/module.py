@@ -34,7 +34,7 @@ from grouprw.training.optimiser import follow_schedule, parameter_groups, schedu
 from grouprw.training.processes import UnusedParameters, check_trainer, everyone
 from grouprw.training.pseudo_labels import PseudoLabels, room_for_pseudo_labels
 
-Slot = nn.Module | Mapping[str, Any] | str | None
+type Slot = nn.Module | Mapping[str, Any] | str | None
 """An object, or the keys of its section of a config."""
 
 

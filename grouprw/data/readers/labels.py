@@ -22,7 +22,7 @@ NOBODY = re.compile(r"[-?\N{EN DASH}\N{EM DASH}]+|unknown|unlabell?ed|#?n/a|<na>
 WHOLE_AS_FLOAT = re.compile(r"(0|[1-9]\d*)[.,]0*|\d\.\d{6,}[eE]\+\d\d")
 ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 
-Note = Callable[[str], None]
+type Note = Callable[[str], None]
 """Hears of what a reader leaves out."""
 
 
@@ -123,7 +123,7 @@ def as_views(
     groups, cameras, people = (one_spelling(f, getattr(rows, f), rows.origin) for f in ("group", "camera", "person"))
     views: dict[tuple[str, str], tuple[tuple[str, ...], list[Member]]] = {}
     stated: dict[tuple[str, str], tuple[str, str]] = {}
-    members = map(Member, boxes, people, rows.origin)
+    members = map(Member, boxes, people, rows.origin, strict=True)
     places = zip(rows.split, rows.role, strict=True)
     for member, image, group, camera, key in zip(members, rows.image, groups, cameras, places, strict=True):
         if key not in stated:

@@ -48,7 +48,7 @@ def _checked(view: object, origin: str) -> View:
             Member((float(x1), float(y1), float(x2), float(y2)), _text(person), where or origin)
             for (x1, y1, x2, y2), person, where in view.members
         ]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{origin}: a box is four numbers, x1 y1 x2 y2") from None
     return View(Path(view.image), tuple(members), group, camera, split, role, view.pixels)
 

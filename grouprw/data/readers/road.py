@@ -3,12 +3,11 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from grouprw.data.view import Member, View
 from grouprw.errors import InputError
 
-T = TypeVar("T")
 FILES = ("group_id.json", "person_bounding_box.json", "person_correspondance.json")
 MISSING = """no {name} dataset in {root}
 Ask its authors for it (see arXiv 2407.14620). Then point --data.root at this tree:
@@ -24,7 +23,7 @@ def read_duke(root: Path) -> list[View]:
     return _read_pairs(root, "DukeMTMC_Group", cameras=("", ""))  # eight cameras, which the labels do not name
 
 
-def _records(path: Path, parse: Callable[[dict[str, Any], str], T]) -> list[T]:
+def _records[T](path: Path, parse: Callable[[dict[str, Any], str], T]) -> list[T]:
     origin, parsed = str(path), []
     try:
         for number, record in enumerate(json.loads(path.read_bytes()), 1):

@@ -85,7 +85,7 @@ def _cvat(path: Path) -> Iterator[_Box]:
         origin, shared = f"{path}, image {image.get('name')!r}", attributes([image, *image.findall("tag")])
         try:
             parsed = Annotation.from_cvat(image)
-        except (ParsingError, AssertionError):
+        except ParsingError, AssertionError:
             raise InputError(f"{origin}: it needs a name, a width and a height, and boxes with a label") from None
         for number, (box, node) in enumerate(zip(parsed.boxes, image.iter("box"), strict=True), 1):
             own = {name: node.get(name) for name in ("rotation", *["group_id"] * grouped) if name in node.attrib}

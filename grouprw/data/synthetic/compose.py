@@ -22,7 +22,7 @@ BYSTANDER_SHARES = (0.6, 0.28, 0.12)
 ABSENCE_CHANCE, STRAGGLER_CHANCE, MINGLING_CHANCE = 0.35, 0.25, 0.25
 FEWEST_PEOPLE = max(SIZES) + len(BYSTANDER_SHARES) - 1
 
-Place = tuple[float, float]
+type Place = tuple[float, float]
 """Metres to the right of the camera, and away from it."""
 
 
@@ -103,7 +103,8 @@ def _places(rng: np.random.Generator, members: int, bystanders: int) -> list[Pla
         across = np.r_[across, rng.uniform(-2.5, 2.5, bystanders)]
         apart = np.r_[np.arange(members) == (rng.integers(members) if straggling else -1), ~mingling]
         far = rng.choice([-1, 1], len(across)) * rng.uniform(1.5, 5, len(across))
-        places = list(zip(across, distance + np.where(apart, far, rng.uniform(-0.8, 0.8, len(across))), strict=True))
+        away = distance + np.where(apart, far, rng.uniform(-0.8, 0.8, len(across)))
+        places = list(zip(across.tolist(), away.tolist(), strict=True))
         if _all_visible(places):
             return places
 

@@ -78,5 +78,5 @@ def _load(path: Path) -> Any:
         raise InputError(
             f"model.encoder.weights: {path} is not a file of tensors and plain data alone, so it is not loaded"
         ) from None
-    except (SafetensorError, RuntimeError, EOFError, ValueError, LookupError, OSError):
+    except SafetensorError, RuntimeError, EOFError, ValueError, LookupError, OSError:
         raise InputError(f"model.encoder.weights: {path} is not a file of weights, or is truncated") from None

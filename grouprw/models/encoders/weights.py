@@ -90,7 +90,7 @@ def _in_timm_names(backbone: Any, file: WeightFile) -> dict[str, Tensor]:
         tensors["pos_embed"] = file.tensors["pos_embed"]
     try:
         return dict(convert(tensors, backbone)) if convert else tensors
-    except (AttributeError, LookupError, AssertionError, RuntimeError, ValueError):  # the file is of another family
+    except AttributeError, LookupError, AssertionError, RuntimeError, ValueError:  # the file is of another family
         return tensors
 
 

@@ -107,7 +107,7 @@ class CohortMatcher(nn.Module):
         _, sure, weights = self._match(query, gallery)
         sides = zip(*(side.cpu().numpy() for side in weights), strict=True)
         shown = (Weights(first, second, "weight of each person, from where they stand") for first, second in sides)
-        return list(map(Explanation, sure.cpu().numpy(), shown))
+        return list(map(Explanation, sure.cpu().numpy(), shown, strict=True))
 
     @property
     def _table(self) -> Tensor:

@@ -12,7 +12,7 @@ from grouprw.models.matchers.explanation import Explanation
 from grouprw.models.matchers.shortlists import buckets, merge, screen, shortlist
 from grouprw.models.matchers.views import SelectedViews, measure_of, pair_scores
 
-Pairs = tuple[Tensor, SelectedViews, SelectedViews]
+type Pairs = tuple[Tensor, SelectedViews, SelectedViews]
 """Places (B,) among the pairs that were asked for, and their two sides, which need no padding."""
 
 
@@ -23,7 +23,7 @@ class Comparison:
         self.measure, self._unfitted = measure_of(matcher), hasattr(matcher, "fit_queries")
 
     @torch.no_grad()
-    def narrowed(self, rows: Tensor, kept: Tensor | None = None) -> "Comparison":
+    def narrowed(self, rows: Tensor, kept: Tensor | None = None) -> Comparison:
         """That of the queries at `rows` (Q,) alone, with the matcher fitted to the views `kept` (Q, G) for each."""
         queries, matcher = self.queries.select(rows), self.matcher
         if self._unfitted:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from grouprw.errors import InputError
 from grouprw.models.descriptions import Descriptions
 
-Measure = Callable[[Tensor, Tensor], Tensor]
+type Measure = Callable[[Tensor, Tensor], Tensor]
 """From two sets of people's features, (..., n, P, D) and (..., m, P, D), to their similarities (..., n, m)."""
 
 

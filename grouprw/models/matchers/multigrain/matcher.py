@@ -55,7 +55,7 @@ class MultiGrainMatcher(nn.Module):
         importance = (side.importance[views.people] for side, views in zip(self.sides, (query, gallery), strict=True))
         shares = zip(*((side / side.amax(1, keepdim=True)).cpu().numpy() for side in importance), strict=True)
         weights = (Weights(first, second, "importance, over the view's highest") for first, second in shares)
-        return list(map(Explanation, matches, weights))
+        return list(map(Explanation, matches, weights, strict=True))
 
     def fit_gallery(self, gallery: Descriptions, queries: Descriptions) -> Self:
         """A copy that scores these queries against this gallery. The processes share the work."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-Step = Callable[[Tensor], Tensor]
+type Step = Callable[[Tensor], Tensor]
 THETA, INFLATION, SINKHORN_STEPS = 0.2, 30.0, 5
 TINY = 1e-30
 UNWANTED = 1e-16

@@ -100,13 +100,13 @@ class RandomWalkMatcher(nn.Module):
         sides = zip(*(side.cpu().numpy() for side in shares), strict=True)
         weights = [Weights(first, second, meaning) for first, second in sides]
         if selection is None:
-            return list(map(Explanation, matches, weights))
+            return list(map(Explanation, matches, weights, strict=True))
         weighed = selection.candidates.real, selection.candidates.members, selection.affinity, selection.probability
         candidates = (
             Candidates(*(column[real] for column in columns))
             for real, *columns in zip(*(tensor.cpu().numpy() for tensor in weighed), strict=True)
         )
-        return list(map(Explanation, matches, weights, candidates))
+        return list(map(Explanation, matches, weights, candidates, strict=True))
 
     def _match(self, query: Views, gallery: Views) -> Matching:
         graphs = [Graphs(side.layout, side.mask) for side in (query, gallery)]
@@ -131,8 +131,8 @@ class RandomWalkMatcher(nn.Module):
         if self.unmatched_cost is None:
             plan, _ = soft_assignment(affinity + biases[0][:, :, None] + biases[1][:, None])
             return Matching(score, affinity, plan, memberships, None, selection)
-        walked = list(map(walked_gaps, graphs, returns)) if returns else [None, None]
-        costs, bonuses = zip(*map(self.unmatched_cost, graphs, memberships, walked), strict=True)
+        walked = list(map(walked_gaps, graphs, returns, strict=True)) if returns else [None, None]
+        costs, bonuses = zip(*map(self.unmatched_cost, graphs, memberships, walked, strict=True), strict=True)
         plan, value = soft_assignment(affinity + (costs[0] + bonuses[0])[:, :, None] + (costs[1] + bonuses[1])[:, None])
         score = score + value - costs[0].sum(1) - costs[1].sum(1)
         if self.settings.saturation:
@@ -145,4 +145,4 @@ class RandomWalkMatcher(nn.Module):
             return 0
         for attend in self.rounds:
             parts = attend(*parts, *biases, affinity)
-        return self.readout_scale * (F.cosine_similarity(*map(self.readout, parts, biases)) - 0.5)
+        return self.readout_scale * (F.cosine_similarity(*map(self.readout, parts, biases, strict=True)) - 0.5)
