@@ -20,7 +20,7 @@ def _seeded():
 def test_circle_loss_agrees_with_pytorch_metric_learning():
     points, labels = F.normalize(torch.randn(12, 5)).requires_grad_(), torch.arange(12) // 3
     ours = losses.circle_loss(points @ points.T, *losses.label_pairs(labels), scale=16, margin=0.25)
-    assert ours.item() == pytest.approx(CircleLoss(m=0.25, gamma=16)(points, labels).item(), rel=1e-5)
+    assert ours.item() == pytest.approx(CircleLoss(margin=0.25, gamma=16)(points, labels).item(), rel=1e-5)
 
 
 def test_person_losses_agree_with_loops_and_skip_the_unlabelled():

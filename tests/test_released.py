@@ -119,10 +119,13 @@ def test_its_unfinished_run_resumes_and_its_finished_one_is_extended(released, d
     assert "Resuming after step 10 of 24" in capsys.readouterr().out and scores_in("unfinished") == scores_in(
         "runs/trained"
     )
-    # Sums are taken in another order, and Adam magnifies the rounding of a gradient that is otherwise zero.
-    torch.testing.assert_close(weights("unfinished"), weights("runs/trained"), rtol=0, atol=2e-3)
-    cli("train", *keys, "--run_dir", "runs/trained", "--trainer.max_steps", 30)
-    cli("train", *keys, "--run_dir", "runs/trained", "--trainer.max_steps", 30)
+    resumed, unbroken = weights("unfinished"), weights("runs/trained")
+    # Sums are taken in another order, and Adam magnifies the rounding of a gradient that is otherwise zero. The neck
+    # cancels the last bias, so that one moves by rounding alone.
+    del resumed["encoder.backbone.norm.bias"], unbroken["encoder.backbone.norm.bias"]
+    torch.testing.assert_close(resumed, unbroken, rtol=0, atol=2e-3)
+    for _ in range(2):  # the second time, the folder is one that this release has written to
+        cli("train", *keys, "--run_dir", "runs/trained", "--trainer.max_steps", 30)
     assert (record("runs/trained").step, record("runs/trained").extended_from) == (30, [24])
 
 
