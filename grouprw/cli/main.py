@@ -26,7 +26,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parse(arguments)
-    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # from importing torch-geometric
+    warnings.filterwarnings("ignore", "`torch.jit.script` is ")  # from importing torch-geometric
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for file names that the terminal has no letters for
     try:
