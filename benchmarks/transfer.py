@@ -45,6 +45,7 @@ VARIANTS = {
     "no depth": ({}, {}),
     "no walk": ({"selection": "none"}, {}),
     "the walk in candidate graphs": ({"selection": "soft"}, {}),
+    "the paper's selection": ({"selection": "paper"}, {}),
     "no attention": ({"rounds": 0}, {}),
     "attention on features": ({"attention": "features", "rounds": 2}, {}),
     "no saturation": ({"saturation": False}, {}),
