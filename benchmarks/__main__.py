@@ -8,11 +8,12 @@ from pathlib import Path
 import cv2
 import torch
 
-from benchmarks import accuracy, commands, frames, graphs, multigrain, randomwalk, scale, transfer, untrained
+from benchmarks import accuracy, commands, earnings, frames, graphs, multigrain, randomwalk, scale, transfer, untrained
 from benchmarks.harness import DEVICE, PRECISION
 
 SPEED = [*randomwalk.CASES, *multigrain.CASES, *graphs.CASES, *commands.CASES, *scale.CASES]
-CASES = {case.__name__: case for case in SPEED + accuracy.CASES + frames.CASES + transfer.CASES + untrained.CASES}
+ACCURACY = [*accuracy.CASES, *frames.CASES, *transfer.CASES, *earnings.CASES, *untrained.CASES]
+CASES = {case.__name__: case for case in SPEED + ACCURACY}
 
 
 def _absolute(path: str) -> Path:
@@ -28,6 +29,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="interleaved rounds, of which the median counts")
     parser.add_argument("--scale", type=int, default=1, help="multiplies the backbone cases' inputs; try 16 on a GPU")
     parser.add_argument("--runs", nargs="+", type=_absolute, default=[], help="trained run folders")
+    parser.add_argument("--datasets", nargs="+", type=_absolute, default=[], help="folders of datasets to train on")
+    parser.add_argument("--config", default="small.yaml", help="what is trained on them: a shipped name or a full path")
     parser.add_argument("--tests", nargs="+", type=_absolute, default=[], help="folders of other datasets to test on")
     parser.add_argument("--pets", type=_absolute, help="folder of PETS frames and people.csv")
     parser.add_argument("--plot", type=_absolute, help="the SVG file for reliability diagrams")
