@@ -26,7 +26,7 @@ def main() -> None:
         "python -m benchmarks", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("cases", nargs="*", default=[case.__name__ for case in SPEED], help="default: every speed case")
-    parser.add_argument("--repeats", type=int, default=3, help="interleaved rounds, of which the median counts")
+    parser.add_argument("--repeats", type=int, default=3, help="timed rounds, or trainings of a variant in earnings")
     parser.add_argument("--scale", type=int, default=1, help="multiplies the backbone cases' inputs; try 16 on a GPU")
     parser.add_argument("--runs", nargs="+", type=_absolute, default=[], help="trained run folders")
     parser.add_argument("--datasets", nargs="+", type=_absolute, default=[], help="folders of datasets to train on")

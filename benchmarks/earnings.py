@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -72,15 +73,16 @@ def _trained(root: Path, options: Namespace) -> tuple[_Recorded, list[Test]]:
     return model, tests + other_tests(model, tuple(options.tests), options.pets)
 
 
-def _retrained(model: _Recorded, variant: str) -> nn.Module:
+def _retrained(model: _Recorded, variant: str, draw: int) -> nn.Module:
+    """The `draw` seeds the first weights and the noise, which move the mAP by about a point."""
     (matcher_keys, loss_keys), settings = VARIANTS[variant], model.settings.optimiser
-    torch.manual_seed(0)
+    torch.manual_seed(draw)
     matcher = (_WithoutDepth if variant == "no depth" else RandomWalkMatcher)(model.feature_shape, **matcher_keys)
     loss = GroupLoss(model.feature_shape, model.loss.prototypes.shape[1], **loss_keys).requires_grad_(False)
     groups = [{"params": list(matcher.parameters()), "lr": settings.head_lr, "weight_decay": 0}]
     optimisation = scheduled_adamw(groups, len(model.recording), settings, clipped=False)
     for features, batch in model.recording:
-        torch.manual_seed(batch.number)
+        torch.manual_seed(draw * len(model.recording) + batch.number)
         matcher.zero_grad()
         named_losses(loss, Step(features, features, batch, matcher))["total"].backward()
         optimisation["optimizer"].step()
@@ -93,8 +95,8 @@ def earnings(options: Namespace) -> None:
     found = defaultdict[str, dict[str, list[float]]](lambda: defaultdict(list))
     for root in options.datasets:
         model, tests = _trained(root, options)
-        for variant in VARIANTS:
-            matcher = _retrained(model, variant)
+        for variant, draw in product(VARIANTS, range(options.repeats)):
+            matcher = _retrained(model, variant, draw)
             for name, task, described in tests:
                 found[variant][name].append(score(matcher, model.shortlist, task, described).mean_ap)
     for variant, by_test in found.items():
