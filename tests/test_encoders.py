@@ -11,7 +11,7 @@ from timm.models._hub import save_for_hf
 
 from grouprw import FrozenEncoder, GroupReID, InputError, TimmEncoder
 from grouprw.data.crops import GREY
-from grouprw.models.encoders.frozen import HIDDEN, SHARED
+from grouprw.models.encoders.frozen import HIDDEN, SHARED_LOOK
 from grouprw.models.neck import MOMENTUM, Neck
 
 
@@ -129,7 +129,7 @@ def test_a_matcher_trains_on_the_frozen_encoder_and_its_checkpoint_opens(dataset
         each.requires_grad for each in model.encoder.parameters()
     )
     parts = model.encoder(torch.randint(256, (2, 64, 32, 3), dtype=torch.uint8))
-    assert parts.shape[1:] == model.feature_shape and torch.allclose(parts.norm(dim=2), torch.ones(2, 12))
+    assert parts.shape[1:] == model.feature_shape and torch.allclose(parts.norm(dim=2), torch.ones(2, 10))
     with pytest.raises(InputError, match="not a ViT with 99 blocks"):
         FrozenEncoder((64, 32), **keys | {"layers": 99})
 
@@ -144,6 +144,7 @@ def test_the_frozen_encoder_weighs_patches_by_their_column_and_their_mask():
         visible = (1, 1) if row < 6 else (0, 0.5)
         rows.append((visible[0] + HIDDEN) * left + (visible[1] + HIDDEN) * right)
     rows = [row / row.norm() for row in rows]
-    expected = torch.stack([row - SHARED * sum(rows) / 12 for row in rows])
+    rows = [row - SHARED_LOOK * sum(rows) / 12 for row in rows]
+    expected = torch.stack([rows[0] + rows[1], *rows[2:10], rows[10] + rows[11]])
     found = encoder(crop)[0, :, : tokens.shape[1]]
     assert torch.allclose(found, expected / expected.norm(dim=1, keepdim=True), atol=1e-4)

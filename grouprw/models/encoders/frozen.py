@@ -14,11 +14,12 @@ from grouprw.models.encoders.histograms import CROP_SIZE, ColourHistograms
 from grouprw.models.encoders.settings import TimmSettings
 from grouprw.settings import Settings, Share
 
-STRIPES = 12
+ROWS, STRIPES = 12, 10
+"""The top two rows make one stripe, and so do the bottom two, since they show little of a person."""
 HIDDEN = 0.05
 """The weight that is left to a patch under the occlusion mask."""
-SHARED = 0.6
-"""How much of the mean of a person's stripes is taken from each, since it is mostly pose and light."""
+SHARED_LOOK, SHARED_COLOUR = 0.6, 0.3
+"""How much of the mean of a person's rows is taken from each, since it is mostly pose and light."""
 
 
 class FrozenSettings(Settings):
@@ -28,7 +29,7 @@ class FrozenSettings(Settings):
     """Take its published weights. Without them, it is only a frame for a checkpoint to fill."""
     layers: PositiveInt = 10
     """The blocks that are run. The last ones know more of what a thing is than of what it looks like."""
-    colour: Share = 0.5
+    colour: Share = 0.42
     """The share of a cosine that comes from the colour histograms."""
 
 
@@ -54,11 +55,10 @@ class FrozenEncoder(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(self.backbone.pretrained_cfg[name]))
 
     def forward(self, crops: Tensor, inverse_depth: Tensor | None = None) -> Tensor:
-        """(N, 12, D) of `crops` (N, H, W, 3)."""
+        """(N, 10, D) of `crops` (N, H, W, 3)."""
         smaller = F.interpolate(crops.permute(0, 3, 1, 2).float(), CROP_SIZE, mode="bilinear")
-        colours = _stripes(self.histograms(smaller.round().byte().permute(0, 2, 3, 1)).mT)
-        looks = _stripes(self._rows(crops))
-        looks = F.normalize(looks - SHARED * looks.mean(1, keepdim=True), dim=-1)
+        colours = _stripes(self.histograms(smaller.round().byte().permute(0, 2, 3, 1)).mT, SHARED_COLOUR)
+        looks = _stripes(self._rows(crops), SHARED_LOOK)
         return torch.cat([(1 - self.settings.colour) ** 0.5 * looks, self.settings.colour**0.5 * colours], -1)
 
     def _rows(self, crops: Tensor) -> Tensor:
@@ -70,6 +70,8 @@ class FrozenEncoder(nn.Module):
         return (patches.float() * (visible + HIDDEN) * torch.exp(-2 * columns**2)).sum(3)
 
 
-def _stripes(rows: Tensor) -> Tensor:
-    """(N, 12, D) of unit length, from `rows` (N, D, any number)."""
-    return F.normalize(F.adaptive_avg_pool1d(rows, STRIPES).mT, dim=-1)
+def _stripes(rows: Tensor, shared: float) -> Tensor:
+    """(N, 10, D) of unit length, from `rows` (N, D, any number)."""
+    rows = F.normalize(F.adaptive_avg_pool1d(rows, ROWS).mT, dim=-1)
+    head, body, feet = (rows - shared * rows.mean(1, keepdim=True)).split([2, ROWS - 4, 2], 1)
+    return F.normalize(torch.cat([head.sum(1, keepdim=True), body, feet.sum(1, keepdim=True)], 1), dim=-1)
