@@ -24,12 +24,13 @@ from grouprw.models.matchers.randomwalk.graphs import Graphs, candidate_graphs
 from grouprw.models.matchers.randomwalk.transport import soft_assignment
 from grouprw.models.matchers.randomwalk.unmatched import MOST_BONUS, UnmatchedCost
 from grouprw.models.matchers.randomwalk.walk import (
+    NEAR,
     RESTART,
     WILLINGNESS,
     WalkSelector,
     random_walk,
     returns_across,
-    walked_gaps,
+    walk_inside,
 )
 
 MATCHERS = [
@@ -111,10 +112,14 @@ def test_the_walk_across_is_equation_1_there_and_back():
     there, back = (F.pad(each + WILLINGNESS, (0, 1)).softmax(1)[:, :-1] for each in (affinity, affinity.T))
     query, gallery = returns_across(affinity[None])
     assert torch.allclose(query[0], (there @ back).diag()) and torch.allclose(gallery[0], (back @ there).diag())
+    walked = walk_inside(graphs, query)
     for i in range(3):
         steps = {j: query[0, j] + RESTART for j in range(3) if j != i}
         expected = sum(step * graphs.gaps[0, i, j] for j, step in steps.items()) / (sum(steps.values()) + RESTART)
-        assert torch.allclose(walked_gaps(graphs, query)[0, i], expected)
+        edges = {j: math.exp(-graphs.gaps[0, i, j, 0] / NEAR[0] - graphs.gaps[0, i, j, 1] / NEAR[1]) for j in steps}
+        neighbours = sum(edge * query[0, j] for j, edge in edges.items()) / (sum(edges.values()) + RESTART)
+        company = query[0].sum() - query[0, i]
+        torch.testing.assert_close([each[0, i] for each in walked], [expected, company, neighbours])
 
 
 def test_attention_on_similarities_looks_at_the_others_of_both_views():

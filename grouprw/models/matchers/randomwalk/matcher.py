@@ -13,7 +13,7 @@ from grouprw.models.matchers.randomwalk.graphs import Graphs
 from grouprw.models.matchers.randomwalk.settings import RandomWalkSettings
 from grouprw.models.matchers.randomwalk.transport import soft_assignment
 from grouprw.models.matchers.randomwalk.unmatched import UnmatchedCost
-from grouprw.models.matchers.randomwalk.walk import RESTART, Selection, WalkSelector, returns_across, walked_gaps
+from grouprw.models.matchers.randomwalk.walk import RESTART, Selection, WalkSelector, returns_across, walk_inside
 from grouprw.models.matchers.shortlists import one_to_one
 from grouprw.models.matchers.views import Views, each_person, similarities
 
@@ -131,7 +131,7 @@ class RandomWalkMatcher(nn.Module):
         if self.unmatched_cost is None:
             plan, _ = soft_assignment(affinity + biases[0][:, :, None] + biases[1][:, None])
             return Matching(score, affinity, plan, memberships, None, selection)
-        walked = list(map(walked_gaps, graphs, returns, strict=True)) if returns else [None, None]
+        walked = list(map(walk_inside, graphs, returns, strict=True)) if returns else [None, None]
         costs, bonuses = zip(*map(self.unmatched_cost, graphs, memberships, walked, strict=True), strict=True)
         plan, value = soft_assignment(affinity + (costs[0] + bonuses[0])[:, :, None] + (costs[1] + bonuses[1])[:, None])
         score = score + value - costs[0].sum(1) - costs[1].sum(1)

@@ -13,6 +13,8 @@ WILLINGNESS = 3
 """Log-odds of a step across to someone of affinity 0, over being lost."""
 RESTART = 0.05
 """The weight of a step to anyone in the same view, oneself included, whether or not they are in both."""
+NEAR = (0.1, 2)
+"""The gaps, in depth and sideways, over which an edge inside a view weakens by a factor of e."""
 
 
 def random_walk(affinity: Tensor, start: Tensor, members: Tensor, steps: int) -> Tensor:
@@ -43,10 +45,28 @@ def returns_across(affinity: Tensor) -> tuple[Tensor, Tensor]:
     return returns.sum(2), returns.sum(1)
 
 
-def walked_gaps(graphs: Graphs, returns: Tensor) -> Tensor:
-    """(B, n, 2) the mean of `gaps` over one more step, inside the view, to the people with high `returns` (B, n)."""
-    steps = graphs.others * (returns[:, None] + RESTART)
-    return (graphs.gaps * steps[..., None]).sum(2) / (steps.sum(2, keepdim=True) + RESTART)
+class Walked(NamedTuple):
+    """What one more step, inside the view, tells each person of their companions who are in both views."""
+
+    gaps: Tensor
+    """(B, n, 2) the mean of `Graphs.gaps` to them."""
+    company: Tensor
+    """(B, n) how many they are."""
+    neighbours: Tensor
+    """(B, n) from 0 to 1: the returns of the others after equation 2, with edges that favour those who stand near."""
+
+
+def walk_inside(graphs: Graphs, returns: Tensor) -> Walked:
+    """`returns` (B, n) is from `returns_across`."""
+    gaps, others = graphs.gaps, graphs.others
+    in_both = others * returns[:, None]
+    steps = in_both + RESTART * others
+    edges = others * (-gaps[..., 0] / NEAR[0] - gaps[..., 1] / NEAR[1]).exp()
+    return Walked(
+        (gaps * steps[..., None]).sum(2) / (steps.sum(2, keepdim=True) + RESTART),
+        in_both.sum(2),
+        (edges * in_both).sum(2) / (edges.sum(2) + RESTART),
+    )
 
 
 class Selection(NamedTuple):
