@@ -3,5 +3,6 @@ data: {groups_per_batch: 6, views_per_group: 2}
 model:
   depth: {source: geometry}
   encoder: {backbone: vit_base_patch14_dinov2.lvd142m, size: [126, 42], mirror: true, drop_path: 0}
-  optimiser: {lr: 5.0e-5, layer_decay: 0.85, head_lr: 2.0e-2}
-trainer: {max_steps: 300, val_check_interval: 150, checkpoint_interval: 100}
+  loss: {memory: 5, contrast: 1.3, noise: 0, scale: 12, margin: 0.5}
+  optimiser: {lr: 6.0e-5, layer_decay: 0.85, head_lr: 2.0e-2}
+trainer: {max_steps: 180, val_check_interval: 90, checkpoint_interval: 90}

@@ -22,6 +22,7 @@ from grouprw.training.checkpoint import read_checkpoint
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 TINY = ("--config", ROOT / "tests" / "tiny.yaml")
+REMEMBERING = ("--model.loss.memory", 2, "--model.loss.scatter", 0.5)
 COLOUR = "--config", "multigrain.yaml"
 QUIET = "--wandb.mode", "disabled", "--trainer.precision", "32-true"
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}

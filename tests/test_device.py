@@ -8,6 +8,7 @@ from pretended import GPU, pretended_gpus
 from support import (
     METHODS,
     QUIET,
+    REMEMBERING,
     TINY,
     cli,
     logged,
@@ -42,7 +43,7 @@ def test_the_pretence_is_as_strict_as_cuda():
 @pytest.mark.parametrize("bf16", [True, False], ids=["bf16", "fp16"])
 def test_training_uses_fused_attention_and_is_resumed(bf16, dataset, tiny_dpt, monkeypatch):
     monkeypatch.setenv("GROUPRW_CACHE", "cache")
-    keys = "--model.depth.source", "dpt", "--model.depth.model", tiny_dpt, "--model.depth.size", 64
+    keys = *REMEMBERING, "--model.depth.source", "dpt", "--model.depth.model", tiny_dpt, "--model.depth.size", 64
     keys += "--data.root", dataset, "--run_dir", "run", "--trainer.precision", "auto", "--data.workers", 0
     with pretended_gpus(bf16=bf16) as gpu:
         cli("train", *TINY, *keys)
@@ -57,7 +58,7 @@ def test_training_uses_fused_attention_and_is_resumed(bf16, dataset, tiny_dpt, m
 def test_training_gives_the_losses_that_a_cpu_gives(papers, dataset):
     """With the paper's matcher, nobody is labelled either."""
     root = write_rows("bare", [row | {"person": ""} for row in rows_of(dataset)]) if papers else dataset
-    keys = *TINY, "--data.root", root, "--data.workers", 0
+    keys = *TINY, *REMEMBERING, "--data.root", root, "--data.workers", 0
     keys += ("--model.matcher.selection", "paper", "--model.matcher.attention", "features") * papers
     cli("train", *keys, "--run_dir", "cpu")
     with pretended_gpus():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import TINY, cli, command, finish, logged, rows_of, start, weights, write_rows
+from support import REMEMBERING, TINY, cli, command, finish, logged, rows_of, start, weights, write_rows
 
 from grouprw.runs.callbacks.checkpoints import Checkpoints
 from grouprw.training import pseudo_labels
@@ -45,7 +45,7 @@ def test_people_keep_the_number_that_most_of_them_had():
 @pytest.fixture
 def keys(dataset):
     root = write_rows("bare", [row | {"person": ""} for row in rows_of(dataset)])
-    return *TINY, "--data.root", root, "--trainer.max_steps", 20, "--trainer.checkpoint_interval", 4
+    return *TINY, *REMEMBERING, "--data.root", root, "--trainer.max_steps", 20, "--trainer.checkpoint_interval", 4
 
 
 def test_linked_people_train_the_person_losses_and_a_resumed_run_ends_the_same(keys, monkeypatch, capsys):

@@ -1,5 +1,7 @@
 """The losses against naive loops and libraries, and what reaches the matcher and the encoder."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -9,7 +11,8 @@ from support import all_scores, random_views
 from grouprw import AssignmentMatcher, GroupLoss, RandomWalkMatcher, Step
 from grouprw.data.batches import TrainingBatch
 from grouprw.models.losses import formulas as losses
-from grouprw.models.losses.group import add_camera_noise, add_feature_noise
+from grouprw.models.losses.group import LOGIT_RANGE
+from grouprw.models.losses.variation import add_camera_noise, add_feature_noise, scattered
 
 
 @pytest.fixture(autouse=True)
@@ -103,3 +106,49 @@ def test_camera_noise_shifts_the_people_of_a_view_alike():
         assert all(torch.allclose(view, view[0], atol=1e-6) for view in shifts)
         shifted += bool(shifts[0].any())
     assert 12 < shifted < 28
+
+
+PLAIN = {"noise": 0, "camera_noise": 0, "scatter": 0}
+
+
+def test_the_memory_scores_the_latest_batches_as_one_and_passes_them_no_gradient():
+    matcher, loss = RandomWalkMatcher((3, 16)), GroupLoss((3, 16), 4, memory=1, feedback=1, **PLAIN)
+    views, groups = random_views([4, 2, 2, 3, 2, 5, 1, 2]), torch.tensor([7, 7, 0, 1, 1, 0, 0, 2])
+    features = views.features.requires_grad_()
+    for positions in torch.arange(8).split([2, 3, 3]):
+        own = views.select(positions)
+        present, places = torch.arange(own.sizes.max()) < own.sizes[:, None], torch.arange(len(own.features))
+        members = torch.full(present.shape, -1).masked_scatter(present, places)
+        batch = TrainingBatch(None, own.layout, places % 4, members, groups[positions], places)
+        found = loss(Step(own.features, own.features.detach(), batch, matcher))["circle"]
+    latest = views.select(torch.arange(2, 8))
+    similarity = (all_scores(matcher, latest, latest) / LOGIT_RANGE).sigmoid()
+    expected = losses.circle_loss(similarity, *losses.label_pairs(groups[2:]), scale=16, margin=0.25)
+    assert found.item() == pytest.approx(expected.item(), rel=1e-3)
+    assert torch.autograd.grad(found, features)[0].flatten(1).any(1).tolist() == (views.owners >= 5).tolist()
+
+
+def test_contrast_scales_the_similarities_that_the_matcher_trains_on():
+    step, _ = step_of(RandomWalkMatcher((3, 16)))
+    expected = losses.balanced_logistic_loss(
+        step.matcher.person_affinity(1.5 * step.similarity), *losses.label_pairs(step.people)
+    )
+    found = GroupLoss((3, 16), 4, contrast=1.5, correspondence=1, **PLAIN)(step)["correspondence"]
+    torch.testing.assert_close(found, expected)
+
+
+def test_a_share_of_the_steps_is_scattered():
+    (step, _), seen = step_of(RandomWalkMatcher((3, 16))), []
+    step.matcher.register_forward_pre_hook(lambda _, sides: seen.append(sides[0].layout))
+    for number in range(20):
+        GroupLoss((3, 16), 4, scatter=0.25)(replace(step, batch=step.batch._replace(number=number)))
+    assert [not layout.equal(seen[0]) for layout in seen] == [False, False, False, True] * 5
+
+
+def test_scattering_keeps_each_boxs_shape_and_leaves_depth_off():
+    layout = random_views([200]).layout
+    moved = scattered(layout)
+    (width, height), (new_width, new_height) = ((each[:, 2:4] - each[:, :2]).T for each in (layout, moved))
+    torch.testing.assert_close(new_width / new_height, width / height, rtol=1e-3, atol=1e-4)
+    assert moved[:, 0].std() > height.mean() and torch.corrcoef(torch.stack([new_height, moved[:, 4]]))[0, 1] > 0.99
+    assert (scattered(F.pad(layout[:, :4], (0, 1), value=1))[:, 4] == 1).all()

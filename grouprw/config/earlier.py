@@ -17,7 +17,12 @@ ADDED: dict[str, dict[str, Any]] = {
         "model.matcher.saturation": False,
         "model.matcher.weigh_parts": True,
     },
-    "model.loss.noise": {"model.loss.camera_noise": 0.0},
+    "model.loss.noise": {
+        "model.loss.camera_noise": 0.0,
+        "model.loss.contrast": 1.0,
+        "model.loss.scatter": 0.0,
+        "model.loss.memory": 0,
+    },
     "model.threshold": {"model.centred": False},
 }
 """For an older key of each section, the keys that have come since, with the values that leave a run as it was."""

@@ -20,6 +20,7 @@ from grouprw.data.crops import CropBatch
 from grouprw.errors import InputError
 from grouprw.evaluation.evaluate import Results
 from grouprw.models import slots
+from grouprw.models.losses.group import GroupLoss
 from grouprw.models.losses.step import Step, named_losses
 from grouprw.models.neck import Neck
 from grouprw.models.settings import ModelSettings
@@ -282,6 +283,8 @@ class GroupReID(LightningModule):
         checkpoint["grouprw"] = self.record.plain() | {"fitted": self.record.fitted and stored}
         if self._pseudo_labels:
             checkpoint["pseudo_labels"] = self._pseudo_labels.people
+        if isinstance(self.loss, GroupLoss) and self.loss.memory:
+            checkpoint["memory"] = list(self.loss.memory)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.trainer.ckpt_path:
@@ -294,6 +297,9 @@ class GroupReID(LightningModule):
             checkpoint["state_dict"] = {name: weights[name] for name in weights if not name.startswith("loss.")} | own
         if self._pseudo_labels:
             self._pseudo_labels.people = checkpoint.get("pseudo_labels")
+        if isinstance(self.loss, GroupLoss):
+            self.loss.memory.clear()
+            self.loss.memory.extend(checkpoint.get("memory", []))
         names = ("step", "fitted", "extended_from", "chosen")
         self.record = self.record.model_copy(update={name: getattr(stored, name) for name in names})
         self.record.seen |= stored.seen

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from grouprw.settings import Settings, Share
 
@@ -26,3 +26,9 @@ class GroupLossSettings(Settings):
     """Noise on the features that the matcher trains on, since the encoder errs far less on people it has learnt."""
     camera_noise: NonNegativeFloat = 0.2
     """Noise that all the people of a view share, from which the matcher learns to allow for other cameras."""
+    contrast: PositiveFloat = 1
+    """Scales the similarities that the matcher trains on. In a short run, augmentation leaves them below a test's."""
+    scatter: Share = 0.2
+    """Share of the steps in which the matcher sees everyone at a random place, to learn when layout says nothing."""
+    memory: NonNegativeInt = 0
+    """Earlier batches whose views the matcher trains on again. A small batch alone has too few pairs."""
