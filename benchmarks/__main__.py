@@ -29,8 +29,6 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="timed rounds, or trainings of a variant in earnings")
     parser.add_argument("--scale", type=int, default=1, help="multiplies the backbone cases' inputs; try 16 on a GPU")
     parser.add_argument("--runs", nargs="+", type=_absolute, default=[], help="trained run folders")
-    parser.add_argument("--datasets", nargs="+", type=_absolute, default=[], help="folders of datasets to train on")
-    parser.add_argument("--config", default="small.yaml", help="what is trained on them: a shipped name or a full path")
     parser.add_argument("--tests", nargs="+", type=_absolute, default=[], help="folders of other datasets to test on")
     parser.add_argument("--pets", type=_absolute, help="folder of PETS frames and people.csv")
     parser.add_argument("--plot", type=_absolute, help="the SVG file for reliability diagrams")

@@ -52,7 +52,7 @@ def other_tests(model: GroupReID, folders: tuple[Path, ...], pets: Path) -> list
     return tests + small
 
 
-def _tests(run: Path, options: Namespace) -> list[Test]:
+def tests_of(run: Path, options: Namespace) -> list[Test]:
     model, *own = described_test(run)
     return [named_test("own test", zip(*own, strict=True)), *other_tests(model, tuple(options.tests), options.pets)]
 
@@ -62,7 +62,7 @@ def transfer(options: Namespace) -> None:
     figures, answers = defaultdict[str, list[list[float]]](list), defaultdict[str, list[OpenSet]](list)
     for run in options.runs:
         model = described_test(run)[0]
-        for name, task, described in _tests(run, options):
+        for name, task, described in tests_of(run, options):
             plain = score(model.matcher, model.shortlist, task, described)
             centred = score(
                 model.matcher, model.shortlist, task, adapt_to_cameras(described, [v.camera for v in task.views])
