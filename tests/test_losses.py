@@ -137,6 +137,15 @@ def test_contrast_scales_the_similarities_that_the_matcher_trains_on():
     torch.testing.assert_close(found, expected)
 
 
+def test_another_kind_of_matcher_meets_only_the_batch_and_unit_features():
+    (step, _), seen = step_of(AssignmentMatcher()), []
+    step.matcher.register_forward_pre_hook(lambda _, sides: seen.append(sides[0]))
+    loss = GroupLoss((3, 16), 4, memory=2, contrast=1.5)
+    loss(step), loss(step)
+    assert len(seen[1].mask) == 6
+    torch.testing.assert_close(seen[1].features.norm(dim=-1).mean(-1), seen[1].mask.float())
+
+
 def test_a_share_of_the_steps_is_scattered():
     (step, _), seen = step_of(RandomWalkMatcher((3, 16))), []
     step.matcher.register_forward_pre_hook(lambda _, sides: seen.append(sides[0].layout))

@@ -47,9 +47,13 @@ class GroupLoss(nn.Module):
         features = step.features.detach().lerp(step.features, keys.feedback)
         if keys.camera_noise:
             features = add_camera_noise(features, (step.batch.members >= 0).sum(1), keys.camera_noise)
-        noisy = step.with_features(keys.contrast**0.5 * add_feature_noise(features, keys.noise))
-        varied = with_earlier(noisy, self.memory)
-        self.memory.append(remembered(noisy))
+        features = add_feature_noise(features, keys.noise)
+        if hasattr(step.matcher, "person_affinity"):
+            noisy = step.with_features(keys.contrast**0.5 * features)
+            varied = with_earlier(noisy, self.memory)
+            self.memory.append(remembered(noisy))
+        else:  # it may need unit features, and copy them for every pair
+            varied = step.with_features(features)
         if int(keys.scatter * (number + 1)) > int(keys.scatter * number):
             return replace(varied, batch=varied.batch._replace(layout=scattered(varied.batch.layout)))
         return varied

@@ -27,8 +27,8 @@ class GroupLossSettings(Settings):
     camera_noise: NonNegativeFloat = 0.2
     """Noise that all the people of a view share, from which the matcher learns to allow for other cameras."""
     contrast: PositiveFloat = 1
-    """Scales the similarities that the matcher trains on. In a short run, augmentation leaves them below a test's."""
+    """Scales the similarities of a matcher with `person_affinity`, which augmentation leaves low in a short run."""
     scatter: Share = 0.2
     """Share of the steps in which the matcher sees everyone at a random place, to learn when layout says nothing."""
     memory: NonNegativeInt = 0
-    """Earlier batches whose views the matcher trains on again. A small batch alone has too few pairs."""
+    """Earlier batches that a matcher with `person_affinity` trains on again, since a small batch has few pairs."""
