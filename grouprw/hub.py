@@ -14,6 +14,9 @@ from grouprw.errors import ModelUnavailable
 PATIENCE = 20
 """Seconds for the hub's first answer. Its own client would try again for minutes."""
 
+# A timeout of a month or more, set to mean no limit, overflows in the hub's client when it opens a connection.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
+
 
 @cache
 def _silence(endpoint: str, _period: float) -> str | None:

@@ -1,12 +1,14 @@
 """Damaged files, a full disk, a killed writer and a silent model hub."""
 
 import errno
+import http.server
 import os
 import re
 import shutil
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -137,6 +139,16 @@ def test_a_silent_hub_is_named_at_once_and_given_up(silent_hub, dataset, capsys)
         assert f"{silent_hub} does not answer" in refusal(*command)
         assert re.search(f"Downloading {name}.* from {silent_hub}", capsys.readouterr().err)
     assert not constants.HF_HUB_OFFLINE
+
+
+def test_a_hub_timeout_that_means_no_limit_still_connects():
+    script = "import grouprw.hub, huggingface_hub; huggingface_hub.hf_hub_download('someone/model', 'config.json')"
+    with http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_ETAG_TIMEOUT": str(10**9)}
+        ended = subprocess.run([sys.executable, "-c", script], env=os.environ | hub, capture_output=True, text=True)
+        server.shutdown()
+    assert "404" in ended.stderr and "Overflow" not in ended.stderr
 
 
 def test_an_earlier_download_serves_where_the_hub_is_silent(silent_hub, trained, capsys):
