@@ -27,7 +27,7 @@ from grouprw.evaluation.answers import answers
 from grouprw.evaluation.calibration import ALL_ALIKE, BLANK, TOO_FEW
 from grouprw.evaluation.open_set import OpenSet
 from grouprw.models.descriptions import Descriptions
-from grouprw.models.matchers.cohort import standard_scores
+from grouprw.models.matchers.cohort import RIVALS, SURE, rivalry, standard_scores
 
 MATCHERS = [AssignmentMatcher, CohortMatcher, MultiGrainMatcher, lambda: RandomWalkMatcher((3, 64)).eval()]
 
@@ -60,6 +60,24 @@ def test_standard_scores_are_those_of_a_loop_over_each_querys_own_gallery():
         for row, found in zip(rows, table[queries.owners == view], strict=True):
             row = row - (sum(rows) - row) / (len(rows) + 1)
             assert torch.allclose(found[cohort], (row - row.mean()) / row.std(correction=0), atol=1e-4)
+
+
+def test_rivalry_is_the_mean_of_the_best_in_the_cohort_beyond_sure():
+    generator = torch.Generator().manual_seed(0)
+    table, cohort = 2 * torch.randn(20, 30, generator=generator), torch.rand(20, 30, generator=generator) < 0.8
+    best = (sorted(row[kept].tolist())[-RIVALS:] for row, kept in zip(table, cohort, strict=True))
+    expected = [max(np.mean(each) - SURE, 0) for each in best]
+    assert rivalry(table, cohort)[:, 0].tolist() == pytest.approx(expected, abs=1e-5)
+    assert 0 < expected.count(0) < 20
+
+
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_a_gallery_of_thousands_does_not_make_strangers_believed(size):
+    gallery = views([size] * 4000)
+    again = asked(seen_again(gallery.select(torch.arange(20))), gallery)
+    assert all(each.probabilities[0] >= 0.5 for each in again)
+    strangers = asked(views([size] * 20, 1), gallery)
+    assert sum(each.probabilities[0] >= 0.5 for each in strangers) <= (5 if size == 2 else 2)
 
 
 def test_the_cohort_matcher_ignores_the_order_of_members_and_a_cameras_shift():

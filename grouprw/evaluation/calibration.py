@@ -8,9 +8,11 @@ from grouprw.models.descriptions import Descriptions
 from grouprw.models.matchers.cohort import CohortMatcher
 from grouprw.models.matchers.comparison import Comparison
 
-EVIDENCE = {"level": 0.3, "chance": 0.65, "ceiling": 1.5, "doubt": 0.75, "apart": 0.65}
-SLOPE, INTERCEPT, GALLERY = 12.1, -8.2, 0.45
-"""The log-odds are SLOPE x evidence + INTERCEPT - GALLERY x log(views), for every encoder and every camera."""
+EVIDENCE = {"level": 0.71, "chance": 0.93, "rivals": 0.18, "ceiling": 1.42, "doubt": 0.9, "apart": 0.65}
+SLOPE, INTERCEPT = 16.4, -11.55
+"""The log-odds are SLOPE x evidence + INTERCEPT, for every encoder and every camera."""
+GALLERY, MANY_VIEWS = 0.45, 50
+"""They are lower by GALLERY x log(k) in a gallery of k times MANY_VIEWS, which gives chance more tries."""
 LEAST_VIEWS = 5
 ALIKE = 0.98
 """People whose mean cosine is higher are the same picture to the encoder."""
@@ -31,7 +33,8 @@ def probabilities_of(evidence: Tensor, views: Tensor) -> Tensor:
 
     No view is believed more than one that the matcher has put before it.
     """
-    return (SLOPE * evidence + INTERCEPT - GALLERY * views.log()[:, None]).sigmoid().cummin(1).values
+    crowding = GALLERY * (views / MANY_VIEWS).clamp(min=1).log()
+    return (SLOPE * evidence + INTERCEPT - crowding[:, None]).sigmoid().cummin(1).values
 
 
 def reasons_for_none(queries: Descriptions, gallery: Descriptions, kept: Tensor) -> list[str | None]:

@@ -22,13 +22,19 @@ APART = 0.09
 """A gap in depth, as a share of the distance to the camera, at which someone starts to look like a passer-by."""
 SURE = 2
 """In standard deviations: the similarity at which two people are as likely one as not."""
+RIVALS = 5
+"""A query person's rivals are so many of the gallery's people who resemble them most."""
+FEW = 0.7
+"""In standard deviations: about what the best of three strangers reaches. Up to there, `chance` adds nothing."""
 
 
 class CohortSettings(Settings):
     level: float = -0.25
     """In standard deviations: the similarity from which a match earns anything."""
     chance: NonNegativeFloat = 0
-    """How far the level rises with what the best of as many strangers as the larger view has would reach."""
+    """How far the level rises with what the best of as many strangers as the two views' mean size would reach."""
+    rivals: Share = 0
+    """How far a person's level rises with their rivals' similarity beyond `SURE`, as for a common outfit."""
     ceiling: PositiveFloat = 4
     """The most that one match earns."""
     doubt: NonNegativeFloat = 0.5
@@ -65,6 +71,12 @@ def standard_scores(queries: Descriptions, gallery: Descriptions, kept: Tensor) 
     return table.where(queries.shown[:, None] & gallery.shown, -SURE)
 
 
+def rivalry(table: Tensor, cohort: Tensor) -> Tensor:
+    """(N, 1) how far the mean of each row's best standard scores, among `cohort` (N, N), is beyond `SURE`."""
+    best = table.where(cohort, -SURE).topk(min(RIVALS, table.shape[1])).values
+    return (best.mean(1, keepdim=True) - SURE).clamp(min=0)
+
+
 def weights_of(views: SelectedViews, apart: float) -> Tensor:
     """(B, n) from 1 - `apart` to 1: less for someone who is farther in depth from anyone than the closest two are."""
     graphs = Graphs(views.layout, views.mask)
@@ -92,6 +104,8 @@ class CohortMatcher(nn.Module):
     def fit_queries(self, queries: Descriptions, gallery: Descriptions, kept: Tensor) -> Self:
         fitted = copy.copy(self)
         fitted.table = standard_scores(queries, gallery, kept)
+        if self.settings.rivals:
+            fitted.table -= self.settings.rivals * rivalry(fitted.table, kept[:, gallery.owners][queries.owners])
         return fitted
 
     def screening_scores(self, queries: Descriptions, gallery: Descriptions) -> Tensor:
@@ -118,8 +132,8 @@ class CohortMatcher(nn.Module):
     def _match(self, query: SelectedViews, gallery: SelectedViews) -> _Matching:
         keys, similarity = self.settings, self._table[query.people[:, :, None], gallery.people[:, None]]
         weights = weights_of(query, keys.apart), weights_of(gallery, keys.apart)
-        best_of_strangers = float(ndtri(1 - 1 / (1 + max(similarity.shape[1:]))))
-        level = keys.level + keys.chance * best_of_strangers
+        best_of_strangers = float(ndtri(1 - 1 / (1 + sum(similarity.shape[1:]) / 2)))
+        level = keys.level + keys.chance * max(best_of_strangers - FEW, 0)
         gains = keys.ceiling * ((similarity - level).clamp(min=0) / keys.ceiling).tanh()
         gains = gains * (weights[0][:, :, None] * weights[1][:, None]).sqrt()
         matched = best_assignment(gains)
