@@ -1,4 +1,4 @@
-"""A cross-batch memory (Wang et al., CVPR 2020), which gives the matcher many more pairs than a small batch has."""
+"""A memory of earlier batches, which gives the matcher many more pairs than a small batch has."""
 
 from collections import deque
 from dataclasses import replace

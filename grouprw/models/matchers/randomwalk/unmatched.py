@@ -36,7 +36,7 @@ class UnmatchedCost(nn.Module):
         cues = torch.cat([2 * cues - 1, (10 * depths).log1p() * 2 - 1, acrosses.log1p() * 2 - 1], -1)
         if walked is not None:
             deep, wide = walked.gaps.unbind(-1)
-            support = 1.5 - 2 / (1 + walked.company), walked.neighbours
+            support = 1.5 - 2 / (1 + walked.company), walked.neighbours  # each is 0.5 in a middling case
             cues = torch.cat([cues, 2 * torch.stack([(10 * deep).log1p(), wide.log1p(), *support], -1) - 1], -1)
         cost, bonus = self.correction(cues).unbind(-1)
         return F.softplus(1 + membership + cost) * graphs.mask, MOST_BONUS * (bonus / MOST_BONUS).tanh()
