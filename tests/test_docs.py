@@ -78,6 +78,7 @@ def test_the_lightning_example_runs(dataset, capsys):
 
 def test_every_command_and_config_parses_and_resolves():
     Path("mine.yaml").write_text("seed: 1")
+    Path("benchmarks").symlink_to(ROOT / "benchmarks")
     text = "\n".join(page.read_text() for page in PAGES)
     commands, configs = commands_in(text), re.findall(r"```yaml\n(.*?)```", text, re.S)
     assert len(commands) > 30 and len(configs) == 2
