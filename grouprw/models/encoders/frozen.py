@@ -14,7 +14,8 @@ from grouprw.models.encoders.histograms import CROP_SIZE, ColourHistograms
 from grouprw.models.encoders.settings import TimmSettings
 from grouprw.settings import Settings, Share
 
-ROWS, STRIPES = 12, 10
+ROWS = 12
+STRIPES = ROWS - 2
 """The top two rows make one stripe, and so do the bottom two, since they show little of a person."""
 HIDDEN = 0.05
 """The weight that is left to a patch under the occlusion mask."""
