@@ -64,9 +64,8 @@ def transfer(options: Namespace) -> None:
         model = described_test(run)[0]
         for name, task, described in tests_of(run, options):
             plain = score(model.matcher, model.shortlist, task, described)
-            centred = score(
-                model.matcher, model.shortlist, task, adapt_to_cameras(described, [v.camera for v in task.views])
-            )
+            adapted = adapt_to_cameras(model.matcher, described, [view.camera for view in task.views])
+            centred = score(model.matcher, model.shortlist, task, adapted)
             answers[name].append(opened := open_set(task, plain.comparison))
             figures[name].append([plain.cmc[0], plain.mean_ap, centred.cmc[0], centred.mean_ap, *opened.rates.values()])
     print("  Rank-1 and mAP; the same with cameras centred; present found and absent rejected")

@@ -7,9 +7,10 @@ from scipy.linalg import fractional_matrix_power
 from support import random_views
 from torchmetrics.functional.retrieval import retrieval_average_precision, retrieval_hit_rate
 
+from grouprw import RandomWalkMatcher
 from grouprw.data.pictures import verify
 from grouprw.data.view import Member, View
-from grouprw.evaluation.cameras import WHITENING, adapt_to_cameras, centre_cameras
+from grouprw.evaluation.cameras import WHITENING, adapt_to_cameras, centre_cameras, even_spreads, whiten_cameras
 from grouprw.evaluation.metrics import MemberFScore, Retrieval, rank_queries
 from grouprw.evaluation.protocol import Task
 from grouprw.models.matchers.shortlists import buckets, merge, one_to_one, screen, shortlist
@@ -99,7 +100,7 @@ def test_centring_subtracts_each_cameras_mean():
 def test_adapting_whitens_each_camera_by_its_own_covariance_and_keeps_a_blank_person_blank():
     views, cameras = random_views([4, 3, 5]), ["a", "b", "a"]
     views.features[5] = 0
-    centred, adapted = centre_cameras(views, cameras).features, adapt_to_cameras(views, cameras).features
+    centred, adapted = centre_cameras(views, cameras).features, whiten_cameras(views, cameras).features
     for people in ([0, 1, 2, 3, 7, 8, 9, 10, 11], [4, 5, 6]):
         rows = centred[people].flatten(0, 1).numpy()
         covariance = len(rows.T) * np.mean([np.outer(row, row) for row in rows], 0)
@@ -107,3 +108,26 @@ def test_adapting_whitens_each_camera_by_its_own_covariance_and_keeps_a_blank_pe
         expected = torch.nn.functional.normalize(torch.from_numpy(whitened).float(), dim=-1)
         assert torch.allclose(adapted[people].flatten(0, 1), expected, atol=1e-5)
     assert not adapted[5].any()
+
+
+@pytest.mark.parametrize("cameras", ["aba", "abc", "aaa"])
+def test_each_person_is_scaled_by_the_spread_of_their_likeness_to_the_other_cameras(cameras):
+    views = random_views([6, 9, 7])
+    views.features[5] = 0
+    rows, camera = views.features.flatten(1), [cameras[view] for view in views.owners]
+    shown = [i for i in range(len(rows)) if i != 5]
+    cohorts = {i: [j for j in shown if camera[j] != camera[i]] or shown for i in shown}
+    spreads = {i: np.mean([float(rows[i] @ rows[j]) ** 2 for j in cohort]) ** 0.5 for i, cohort in cohorts.items()}
+    scaled = even_spreads(views, cameras).features
+    for i, spread in spreads.items():
+        torch.testing.assert_close(scaled[i], views.features[i] * np.mean(list(spreads.values())) / spread)
+    assert not scaled[5].any()
+
+
+def test_only_a_matcher_with_affinities_is_given_features_of_another_length():
+    views, cameras = random_views([6, 9, 7]), "aba"
+    plain, trained = (
+        adapt_to_cameras(matcher, views, cameras).features.norm(dim=-1)
+        for matcher in (torch.nn.Module(), RandomWalkMatcher(views.features.shape[1:]))
+    )
+    assert torch.allclose(plain, torch.ones(())) and trained.std() > 0.05

@@ -60,7 +60,7 @@ class DataSettings(Settings):
     """Whether the test uses the dataset's boxes or the detector's."""
     detector: DetectorSettings = DetectorSettings()
     centre_cameras: bool = False
-    """Centre and mildly whiten each camera's features in a test. Results then say that they use its statistics."""
+    """Centre, whiten and scale each camera's features in a test. Results then say that they use its statistics."""
     link_people: bool = True
     """Where most training boxes have no `person`, work out who is who by their looks, and train on that."""
     groups_per_batch: Annotated[int, Field(ge=2)] = 16

@@ -13,7 +13,7 @@ class Descriptions:
     """Described views, ragged: one view's people follow another's."""
 
     features: Tensor
-    """(N, P, D), every part of unit length, or zero for someone whose crop is blank."""
+    """(N, P, D), every part of unit length until `even_spreads` scales it, or zero for a blank crop."""
     layout: Tensor
     """(N, 5): x1 y1 x2 y2 in units of the picture's diagonal, then inverse depth."""
     sizes: Tensor

@@ -31,7 +31,7 @@ class Evaluation(Describer):
             return None
         described = assemble(task.views, [features.pop(position) for position in list(features)], self.device)
         if self.centred:
-            described = adapt_to_cameras(described, [view.camera for view in task.views])
+            described = adapt_to_cameras(matcher, described, [view.camera for view in task.views])
         seconds = time.perf_counter() - self.started
         results = score(matcher, shortlist, task, described)
         results.seconds["describe"] = seconds
