@@ -13,16 +13,20 @@ from grouprw import RandomWalkMatcher, Views
 from grouprw.models.descriptions import Descriptions
 from grouprw.models.matchers.comparison import compare
 from grouprw.models.matchers.randomwalk.attention import (
+    GATE,
     SHARPNESS,
     STEP,
+    UNLIKE,
     USUAL_RIVAL,
+    CueReadout,
     InterGraphAttention,
     Readout,
     SimilarityAttention,
 )
+from grouprw.models.matchers.randomwalk.cues import MOST_BONUS, PLACE_CUES, cues_of
 from grouprw.models.matchers.randomwalk.graphs import Graphs, candidate_graphs
 from grouprw.models.matchers.randomwalk.transport import soft_assignment
-from grouprw.models.matchers.randomwalk.unmatched import MOST_BONUS, UnmatchedCost
+from grouprw.models.matchers.randomwalk.unmatched import UnmatchedCost
 from grouprw.models.matchers.randomwalk.walk import (
     NEAR,
     RESTART,
@@ -39,6 +43,7 @@ MATCHERS = [
     {"selection": "none", "rounds": 0},
     {"selection": "soft", "walk_steps": 3, "attention": "features", "weigh_parts": True},
     {"assignment": False, "rounds": 2},
+    {"selection": "paper", "rounds": 2},
 ]
 
 
@@ -141,10 +146,11 @@ def test_a_score_stops_growing_with_the_size_of_the_group():
 
 
 def test_no_layout_pays_for_leaving_someone_out_or_outweighs_appearance():
-    cost, layout = UnmatchedCost(walked=False), views([6] * 50).layout.view(50, 6, 5)
+    cost, layout = UnmatchedCost(PLACE_CUES), views([6] * 50).layout.view(50, 6, 5)
     for parameter in cost.parameters():
         parameter.data.normal_(std=3)
-    costs, bonuses = cost(Graphs(layout, torch.ones(50, 6, dtype=torch.bool)), torch.rand(50, 6))
+    mask, membership = torch.ones(50, 6, dtype=torch.bool), torch.rand(50, 6)
+    costs, bonuses = cost(cues_of(Graphs(layout, mask), membership), membership, mask)
     assert costs.min() >= 0 and costs.max() > 10 and 2 < bonuses.abs().max() <= MOST_BONUS
 
 
@@ -169,6 +175,21 @@ def test_the_readout_is_equations_8_to_10():
     weights = torch.stack([person.mean(0) @ readout.gate for person in projected]).softmax(0)
     expected = sum(weight * person for weight, person in zip(weights, projected, strict=True))
     assert torch.allclose(readout(parts[None], torch.zeros(1, 3))[0], expected.flatten(), atol=1e-5)
+
+
+def test_the_readout_of_cues_pools_the_real_people_by_attention_and_is_bounded():
+    readout, cues, best, in_both = CueReadout(4), torch.randn(4, 4), torch.tensor([2.0, -1, -30, 5]), torch.rand(4)
+    for parameter in readout.parameters():
+        parameter.data.normal_(std=0.5)
+    states = []
+    for i in range(3):
+        affinity = max(float(best[i]), UNLIKE)
+        message = [affinity / 3, 2 / (1 + math.exp(-affinity)) - 1, 2 * in_both[i] - 1]
+        states.append(readout.update(torch.tensor([*cues[i], *message])))
+    weights = torch.cat([GATE * readout.gate(state) for state in states]).softmax(0)
+    pooled = readout.pooled(cues[None], best[None], in_both[None], torch.tensor([[True] * 3 + [False]]))
+    torch.testing.assert_close(pooled[0], sum(weight * state for weight, state in zip(weights, states, strict=True)))
+    assert 2 < readout(*(9 * torch.randn(2, 50, pooled.shape[1]))).abs().max() <= MOST_BONUS
 
 
 def test_soft_assignment_is_feasible_and_its_gradient_is_its_plan():
@@ -227,5 +248,6 @@ def test_the_shortlist_keeps_full_scores_and_explains_a_true_pair():
     short = all_scores(matcher, queries, gallery, shortlist=2)[0]
     best = short.topk(2).indices
     assert best[0] == 2 and torch.allclose(short[best], all_scores(matcher, queries, gallery)[0, best])
-    matches = compare(matcher, queries, gallery, 2).explain(torch.tensor([0]), torch.tensor([2]))[0].matches
-    assert matches[0, 2] > 0.8 and matches[1, 0] > 0.8
+    as_it_starts = compare(RandomWalkMatcher((3, 64)).eval(), queries, gallery, 2)
+    matches = as_it_starts.explain(torch.tensor([0]), torch.tensor([2]))[0].matches
+    assert matches[0, 2] > 0.9 and matches[1, 0] > 0.9

@@ -3,10 +3,17 @@
 import torch
 from torch import Tensor, nn
 
+from grouprw.models.masks import FAR
+from grouprw.models.matchers.randomwalk.cues import bounded
+
 SHARPNESS = 8
 """Of the head that looks for a rival: its importances are this many times the cosines."""
 STEP, USUAL_RIVAL = 0.3, 0.2
 """They scale and centre the messages, so that their weights learn at the rate of the matcher's others."""
+UNLIKE = -8
+"""In log-odds: a lower affinity says no more against a person than this one."""
+GATE = 3
+"""Scales the importances of `CueReadout`, which would start out nearly even."""
 
 
 class InterGraphAttention(nn.Module):
@@ -74,3 +81,30 @@ class Readout(nn.Module):
         """(B, P d) from `parts` (B, n, P, d) and the log of membership (B, n)."""
         weights = (parts.mean(2) @ (self.gate @ self.project.weight) + bias).softmax(1)
         return self.project(torch.einsum("bn,bnpd->bpd", weights, parts)).flatten(1)
+
+
+class CueReadout(nn.Module):
+    """Equations 7 to 10 on what is known of each person, in the place of their features.
+
+    A person's state comes from their cues and from what the other view says of them. Attention pools each view's
+    states, and so can single out one person: a sum over people cannot say that the one who is missing stood in the
+    middle of the group.
+    """
+
+    def __init__(self, cues: int, width: int = 16) -> None:
+        super().__init__()
+        self.update = nn.Sequential(nn.Linear(cues + 3, width), nn.GELU())
+        self.gate = nn.Linear(width, 1, bias=False)
+        self.judge = nn.Sequential(nn.Linear(width, 2 * width), nn.GELU(), last := nn.Linear(2 * width, 1, bias=False))
+        nn.init.normal_(last.weight, std=1e-3)
+
+    def pooled(self, cues: Tensor, best: Tensor, in_both: Tensor, mask: Tensor) -> Tensor:
+        """(B, width) of one view. Each person has a `best` affinity (B, n), and a probability of being `in_both`."""
+        best = best.clamp(min=UNLIKE)
+        states = self.update(torch.cat([cues, torch.stack([best / 3, (best / 2).tanh(), 2 * in_both - 1], -1)], -1))
+        weights = (GATE * self.gate(states)).masked_fill(~mask[..., None], -FAR).softmax(1)
+        return (weights * states).sum(1)
+
+    def forward(self, query: Tensor, gallery: Tensor) -> Tensor:
+        """(B,) log-odds to add to a score, from the two views' `pooled` states."""
+        return bounded(self.judge(query + gallery)[:, 0])

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from grouprw.models.masks import FAR
 from grouprw.models.matchers.explanation import Candidates, Explanation, Weights
-from grouprw.models.matchers.randomwalk.attention import InterGraphAttention, Readout, SimilarityAttention
+from grouprw.models.matchers.randomwalk.attention import CueReadout, InterGraphAttention, Readout, SimilarityAttention
+from grouprw.models.matchers.randomwalk.cues import PLACE_CUES, WALK_CUES, cues_of
 from grouprw.models.matchers.randomwalk.graphs import Graphs
 from grouprw.models.matchers.randomwalk.settings import RandomWalkSettings
 from grouprw.models.matchers.randomwalk.transport import soft_assignment
@@ -61,7 +62,9 @@ class RandomWalkMatcher(nn.Module):
         self.context = nn.ModuleList(SimilarityAttention() for _ in range(keys.rounds * (not on_features)))
         self.rounds = nn.ModuleList(InterGraphAttention(keys.width) for _ in range(keys.rounds * on_features))
         self.readout = Readout(keys.width) if reads_out else None
-        self.unmatched_cost = UnmatchedCost(walked=keys.selection == "across") if keys.assignment else None
+        cues = PLACE_CUES + WALK_CUES * (keys.selection == "across")
+        self.unmatched_cost = UnmatchedCost(cues) if keys.assignment else None
+        self.cue_readout = CueReadout(cues) if self.context and keys.assignment else None
         if reads_out:
             self.readout_scale = nn.Parameter(torch.tensor(0.5 if keys.assignment else 10.0))
         self.bias = nn.Parameter(torch.tensor(0.0))
@@ -115,13 +118,11 @@ class RandomWalkMatcher(nn.Module):
         for attend in self.context:
             similarity = attend(similarity, query.mask, gallery.mask)
         affinity = self.person_affinity(similarity).masked_fill(~(query.mask[:, :, None] & gallery.mask[:, None]), -FAR)
+        masks, best = (query.mask, gallery.mask), (affinity.amax(2), affinity.amax(1))
         selection, memberships = None, (query.mask.float(), gallery.mask.float())
         if self.selector:
-            selection = self.selector(graphs[0], parts[0], affinity.amax(2).sigmoid())
-            memberships = (
-                selection.membership,
-                self.selector(graphs[1], parts[1], affinity.amax(1).sigmoid()).membership,
-            )
+            selection, other = map(self.selector, graphs, parts, map(torch.sigmoid, best), strict=True)
+            memberships = selection.membership, other.membership
         returns = returns_across(affinity) if self.settings.selection == "across" else None
         if returns and self.unmatched_cost is None:  # the walk then has only the readout to act on
             memberships = returns[0].clamp(min=RESTART) * query.mask, returns[1].clamp(min=RESTART) * gallery.mask
@@ -132,9 +133,13 @@ class RandomWalkMatcher(nn.Module):
             plan, _ = soft_assignment(affinity + biases[0][:, :, None] + biases[1][:, None])
             return Matching(score, affinity, plan, memberships, None, selection)
         walked = list(map(walk_inside, graphs, returns, strict=True)) if returns else [None, None]
-        costs, bonuses = zip(*map(self.unmatched_cost, graphs, memberships, walked, strict=True), strict=True)
+        cues = list(map(cues_of, graphs, memberships, walked, strict=True))
+        costs, bonuses = zip(*map(self.unmatched_cost, cues, memberships, masks, strict=True), strict=True)
         plan, value = soft_assignment(affinity + (costs[0] + bonuses[0])[:, :, None] + (costs[1] + bonuses[1])[:, None])
         score = score + value - costs[0].sum(1) - costs[1].sum(1)
+        if self.cue_readout:
+            pooled = map(self.cue_readout.pooled, cues, best, returns or memberships, masks, strict=True)
+            score = score + self.cue_readout(*pooled)
         if self.settings.saturation:
             score = score * (2 * LARGE / (query.mask.sum(1) + gallery.mask.sum(1))).clamp(max=1)
         return Matching(score, affinity, plan, memberships, costs, selection)
