@@ -19,7 +19,7 @@ from grouprw.data.batches import TrainingBatch
 from grouprw.evaluation.evaluate import score
 from grouprw.models.losses.memory import FIELDS, Remembered
 from grouprw.models.losses.step import named_losses
-from grouprw.training.optimiser import scheduled_adamw
+from grouprw.training.optimiser import head_group, scheduled_adamw
 
 
 class _WithoutDepth(RandomWalkMatcher):
@@ -62,7 +62,7 @@ def _retrained(model: GroupReID, recording: list[Remembered], variant: Variant, 
     identities = 1 + max(int(batch["people"].max()) for batch in recording)
     loss = GroupLoss(model.feature_shape, identities, **settings.loss.init_args | (variant.loss or {}))
     loss.requires_grad_(False)
-    groups = [{"params": list(matcher.parameters()), "lr": settings.optimiser.head_lr, "weight_decay": 0}]
+    groups = [head_group(list(matcher.parameters()), settings.optimiser)]
     optimisation = scheduled_adamw(groups, len(recording), settings.optimiser, clipped=False)
     for number, kept in enumerate(recording):
         torch.manual_seed(draw * len(recording) + number)
@@ -81,6 +81,8 @@ def earnings(options: Namespace) -> None:
         model, *own = described_test(run)
         tests = [*tests_of(run, options), named_test("steady", steady(*own))]
         recording = torch.load(run / RECORDING, weights_only=True)
+        if len(recording) != model.record.step:
+            raise SystemExit(f"{run} was resumed, so its recording lacks the earlier steps. Train it in one go")
         for (variant, changes), draw in product(VARIANTS.items(), range(options.repeats)):
             matcher = _retrained(model, recording, changes, draw)
             for name, task, described in tests:

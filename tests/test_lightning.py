@@ -107,6 +107,14 @@ def test_the_rates_follow_the_schedule_and_fall_from_layer_to_layer(schedule, da
     assert sorted(set(seen.rates[2][:-1]))[-3:] == pytest.approx([2e-3 * shares[2] / 2**n for n in (2, 1, 0)])
 
 
+def test_only_the_heads_take_their_betas(data):
+    model = tiny(optimiser={"head_betas": [0.5, 0.6]})
+    (trainer := stock_trainer(max_steps=1)).fit(model, datamodule=data)
+    *backbone, heads = trainer.optimizers[0].param_groups
+    assert {group["betas"] for group in backbone} == {(0.9, 0.999)} and heads["betas"] == (0.5, 0.6)
+    assert any(model.matcher.bias is parameter for parameter in heads["params"])
+
+
 @pytest.mark.parametrize("step", [2, 3, 4])
 def test_lightnings_own_checkpoints_resume_to_the_weights_of_an_unbroken_fit(step, data):
     saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=1, save_top_k=-1)

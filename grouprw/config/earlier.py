@@ -23,6 +23,7 @@ ADDED: dict[str, dict[str, Any]] = {
         "model.loss.scatter": 0.0,
         "model.loss.memory": 0,
     },
+    "model.optimiser.head_lr": {"model.optimiser.head_betas": [0.9, 0.999]},
     "model.threshold": {"model.centred": False},
 }
 """For an older key of each section, the keys that have come since, with the values that leave a run as it was."""

@@ -71,6 +71,9 @@ Matcher = Annotated[Annotated[DefaultMatcher, _DEFAULT] | Annotated[NamedMatcher
 Loss = Annotated[Annotated[DefaultLoss, _DEFAULT] | Annotated[Component, _NAMED], _EITHER]
 
 
+type Decay = Annotated[float, Field(ge=0, lt=1)]
+
+
 class OptimiserSettings(Settings):
     lr: PositiveFloat = 1e-4
     """AdamW's peak learning rate for the backbone's last layer."""
@@ -78,6 +81,8 @@ class OptimiserSettings(Settings):
     """Each earlier layer's rate, as a share of the next one's."""
     head_lr: PositiveFloat = 1e-3
     """Peak rate of the matcher, the loss and the depth token."""
+    head_betas: tuple[Decay, Decay] = (0.9, 0.999)
+    """AdamW's betas for those. Lower ones fit the matcher better in a short run."""
     weight_decay: NonNegativeFloat = 0.05
     """Of the backbone's weight matrices."""
     warmup: Share = 0.1

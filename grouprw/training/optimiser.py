@@ -27,11 +27,12 @@ def parameter_groups(encoder: nn.Module, heads: list[nn.Module], settings: Optim
         group["lr"] = settings.lr * group.pop("lr_scale", 1)
     taken = set(backbone.parameters())
     rest = [each for each in nn.ModuleList(heads).parameters() if each.requires_grad and each not in taken]
-    groups = [
-        *sorted(groups, key=lambda group: -group["lr"]),
-        {"params": rest, "lr": settings.head_lr, "weight_decay": 0},
-    ]
-    return [group for group in groups[:-1] if group["params"]] + groups[-1:]
+    groups.sort(key=lambda group: -group["lr"])
+    return [*(group for group in groups if group["params"]), head_group(rest, settings)]
+
+
+def head_group(parameters: list[nn.Parameter], settings: OptimiserSettings) -> dict[str, Any]:
+    return {"params": parameters, "lr": settings.head_lr, "betas": settings.head_betas, "weight_decay": 0}
 
 
 def rate(step: int, steps: int, settings: OptimiserSettings) -> float:

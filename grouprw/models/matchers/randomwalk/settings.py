@@ -13,7 +13,7 @@ class RandomWalkSettings(Settings):
     walk_steps: PositiveInt = 1
     """Applications of equation 2 inside a candidate graph."""
     attention: Literal["similarities", "features"] = "similarities"
-    """What inter-graph attention updates. `features` is the paper's, and brings its readout."""
+    """What inter-graph attention updates. `features` is the paper's. Each brings its own readout."""
     rounds: NonNegativeInt = 1
     """T: rounds of inter-graph attention. 0 turns it off."""
     width: PositiveInt = 64
