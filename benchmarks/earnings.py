@@ -31,12 +31,27 @@ class _WithoutDepth(RandomWalkMatcher):
         return super().forward(query, gallery)
 
 
+def _steady_batch(batch: Remembered) -> Remembered:
+    """Only the people who are also in another view of their group. A view with no such person stays whole."""
+    owners, people = (batch["members"] >= 0).nonzero()[:, 0], batch["people"]
+    groups = batch["groups"][owners]
+    again = ((people[:, None] == people) & (groups[:, None] == groups) & (owners[:, None] != owners)).any(1)
+    kept = again & (people >= 0)
+    kept |= ~torch.isin(owners, owners[kept])
+    present = torch.arange(batch["members"].shape[1]) < owners[kept].bincount()[:, None]
+    members = torch.full(present.shape, -1).masked_scatter(present, torch.arange(int(kept.sum())))
+    return (
+        batch | {name: batch[name][kept] for name in ("features", "layout", "people", "places")} | {"members": members}
+    )
+
+
 class Variant(NamedTuple):
-    """What differs from the run's own matcher and loss."""
+    """What differs from the run's own matcher, loss and training views."""
 
     matcher: dict[str, Any] | None = None
     loss: dict[str, Any] | None = None
     kind: type[RandomWalkMatcher] = RandomWalkMatcher
+    steady: bool = False
 
 
 VARIANTS = {
@@ -51,6 +66,7 @@ VARIANTS = {
     "no scattered steps": Variant(loss={"scatter": 0}),
     "no saturation": Variant({"saturation": False}),
     "no camera noise": Variant(loss={"camera_noise": 0}),
+    "trained on steady views": Variant(steady=True),
 }
 
 
@@ -64,7 +80,7 @@ def _retrained(model: GroupReID, recording: list[Remembered], variant: Variant, 
     loss.requires_grad_(False)
     groups = [head_group(list(matcher.parameters()), settings.optimiser)]
     optimisation = scheduled_adamw(groups, len(recording), settings.optimiser, clipped=False)
-    for number, kept in enumerate(recording):
+    for number, kept in enumerate(map(_steady_batch, recording) if variant.steady else recording):
         torch.manual_seed(draw * len(recording) + number)
         batch = TrainingBatch(crops=torch.empty(0), number=number, **{name: kept[name] for name in FIELDS})
         matcher.zero_grad()
