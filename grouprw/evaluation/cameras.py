@@ -53,10 +53,11 @@ def even_spreads(described: Descriptions, cameras: Sequence[str]) -> Description
     verification, in a form that needs no table of all pairs. A lone camera is compared with itself.
     """
     rows, shown = described.features.flatten(1), described.shown
-    spreads = rows.new_zeros(len(rows))
+    spreads = rows.new_empty(len(rows))
     for people in _people_by_camera(described, cameras):
         own, cohort = rows[people], rows[shown & (people if people[shown].all() else ~people)]
-        spreads[people] = ((torch.linalg.multi_dot([own, cohort.T, cohort]) * own).sum(1) / max(len(cohort), 1)).sqrt()
+        squares = (torch.linalg.multi_dot([own, cohort.T, cohort]) * own).sum(1).clamp(min=0)
+        spreads[people] = (squares / len(cohort)).sqrt()
     scales = (spreads[shown].mean() / spreads).nan_to_num(1).clamp(1 / MOST_SCALE, MOST_SCALE)
     return replace(described, features=described.features * scales[:, None, None])
 

@@ -87,8 +87,7 @@ class CueReadout(nn.Module):
     """Equations 7 to 10 on what is known of each person, in the place of their features.
 
     A person's state comes from their cues and from what the other view says of them. Attention pools each view's
-    states, and so can single out one person: a sum over people cannot say that the one who is missing stood in the
-    middle of the group.
+    states, and so can single out one person, where the assignment only sums over them all.
     """
 
     def __init__(self, cues: int, width: int = 16) -> None:
