@@ -15,7 +15,7 @@ from benchmarks.harness import DEVICE
 from benchmarks.recording import RECORDING
 from benchmarks.transfer import named_test, tests_of
 from grouprw import GroupLoss, GroupReID, RandomWalkMatcher, Step, Views
-from grouprw.data.batches import TrainingBatch
+from grouprw.data.batches import TrainingBatch, padded_members
 from grouprw.evaluation.evaluate import score
 from grouprw.models.losses.memory import FIELDS, Remembered
 from grouprw.models.losses.step import named_losses
@@ -38,11 +38,8 @@ def _steady_batch(batch: Remembered) -> Remembered:
     again = ((people[:, None] == people) & (groups[:, None] == groups) & (owners[:, None] != owners)).any(1)
     kept = again & (people >= 0)
     kept |= ~torch.isin(owners, owners[kept])
-    present = torch.arange(batch["members"].shape[1]) < owners[kept].bincount()[:, None]
-    members = torch.full(present.shape, -1).masked_scatter(present, torch.arange(int(kept.sum())))
-    return (
-        batch | {name: batch[name][kept] for name in ("features", "layout", "people", "places")} | {"members": members}
-    )
+    of_people = {name: batch[name][kept] for name in ("features", "layout", "people", "places")}
+    return batch | of_people | {"members": padded_members(owners[kept].bincount())}
 
 
 class Variant(NamedTuple):

@@ -46,6 +46,12 @@ class _Person(NamedTuple):
     identity: int
 
 
+def padded_members(sizes: Tensor) -> Tensor:
+    """`TrainingBatch.members` for views of these `sizes` (V,)."""
+    present = torch.arange(int(sizes.max())) < sizes[:, None]
+    return torch.full(present.shape, -1).masked_scatter(present, torch.arange(int(sizes.sum())))
+
+
 def identities(views: Sequence[View]) -> dict[str, int]:
     return {person: number for number, person in enumerate(sorted({p for view in views for p in view.people if p}))}
 
@@ -78,8 +84,6 @@ class TrainingBatches(Dataset[TrainingBatch]):
         rng = np.random.default_rng([self.seed, 0, number])
         drawn = [(group, view) for group in self._groups(number) for view in self._views(group, rng)]
         people = [person for _, view in drawn for person in view]
-        sizes = torch.tensor([len(view) for _, view in drawn])
-        present = torch.arange(int(sizes.max())) < sizes[:, None]
         mine = list(enumerate(people))[self.share]
         pixels = np.stack([self._pixels(person, number, slot) for slot, person in mine])
         self.crops.release()
@@ -87,7 +91,7 @@ class TrainingBatches(Dataset[TrainingBatch]):
             crops=torch.from_numpy(pixels),
             layout=torch.from_numpy(np.stack([person.layout for person in people])),
             people=torch.tensor([person.identity for person in people]),
-            members=torch.full(present.shape, -1).masked_scatter(present, torch.arange(len(people))),
+            members=padded_members(torch.tensor([len(view) for _, view in drawn])),
             groups=torch.tensor([group for group, _ in drawn]),
             places=torch.tensor([person.crop for person in people]),
             number=number,
