@@ -1,6 +1,4 @@
 # After small.yaml: the smaller and plainer recipe under which docs/results.md runs the paper's table 4.
-data:
-  augment: {leave: 0.15, join: 0.15, scatter: 0.1}
 model:
   encoder: {backbone: vit_small_patch14_dinov2.lvd142m, mirror: false}
   loss: {memory: 0, contrast: 1, noise: 0.5, scatter: 0, scale: 16, margin: 0.25}

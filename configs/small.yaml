@@ -1,5 +1,5 @@
 # A CPU-sized recipe for DIR/groups.csv: python train.py --config small.yaml --data.root DIR
-data: {groups_per_batch: 6, views_per_group: 2, augment: {leave: 0, join: 0, scatter: 0}}
+data: {groups_per_batch: 6, views_per_group: 2}
 model:
   depth: {source: geometry}
   encoder: {backbone: vit_base_patch14_dinov2.lvd142m, size: [126, 42], mirror: true, drop_path: 0}
