@@ -8,12 +8,25 @@ from pathlib import Path
 import cv2
 import torch
 
-from benchmarks import accuracy, commands, earnings, frames, graphs, multigrain, randomwalk, scale, transfer, untrained
+from benchmarks import (
+    accuracy,
+    commands,
+    companions,
+    earnings,
+    frames,
+    graphs,
+    multigrain,
+    randomwalk,
+    scale,
+    tracking,
+    transfer,
+    untrained,
+)
 from benchmarks.harness import DEVICE, PRECISION
 
 SPEED = [*randomwalk.CASES, *multigrain.CASES, *graphs.CASES, *commands.CASES, *scale.CASES]
 ACCURACY = [*accuracy.CASES, *frames.CASES, *transfer.CASES, *earnings.CASES, *untrained.CASES]
-CASES = {case.__name__: case for case in SPEED + ACCURACY}
+CASES = {case.__name__: case for case in SPEED + ACCURACY + tracking.CASES + companions.CASES}
 
 
 def _absolute(path: str) -> Path:
@@ -31,6 +44,7 @@ def main() -> None:
     parser.add_argument("--runs", nargs="+", type=_absolute, default=[], help="trained run folders")
     parser.add_argument("--tests", nargs="+", type=_absolute, default=[], help="folders of other datasets to test on")
     parser.add_argument("--pets", type=_absolute, help="folder of PETS frames and people.csv")
+    parser.add_argument("--fps", type=float, help="frames a second of the footage in --tests")
     parser.add_argument("--plot", type=_absolute, help="the SVG file for reliability diagrams")
     options = parser.parse_args()
     cv2.setNumThreads(0)

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from grouprw.search.ranking import Match as Match
     from grouprw.search.results import Matches as Matches
     from grouprw.search.sources import Photo as Photo
+    from grouprw.tracking.tracked import Tracked as Tracked
+    from grouprw.tracking.tracked import track as track
     from grouprw.training.datamodule import GroupDataModule as GroupDataModule
     from grouprw.training.module import GroupReID as GroupReID
 
@@ -56,8 +58,10 @@ _HOMES = BUILT_IN | {
     "Member": "data.view",
     "Photo": "search.sources",
     "Step": "models.losses.step",
+    "Tracked": "tracking.tracked",
     "View": "data.view",
     "Views": "models.matchers.views",
+    "track": "tracking.tracked",
 }
 __all__ = ["InputError", *_HOMES]
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import av
 import pytest
 import torch
 import torch.nn.functional as F
@@ -192,3 +193,18 @@ def save_tiny_detector(folder):
     DetrForObjectDetection(config).save_pretrained(folder)
     DetrImageProcessor(size={"shortest_edge": 64, "longest_edge": 128}).save_pretrained(folder)
     return folder
+
+
+def write_video(path, frames, seconds=None, rotation=0):
+    """At 10 frames a second, unless each frame's `seconds` are given."""
+    options = {"movflags": "faststart"} if path.endswith(".mp4") else {}
+    with av.open(f"file:{path}", "w", options=options) as container:
+        stream = container.add_stream("mpeg4", rate=10, bit_rate=2_000_000)
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts = int(10 * seconds[number]) if seconds else number
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from grouprw.cli import pictures, runs
+from grouprw.cli import footage, pictures, runs
 from grouprw.errors import InputError
 
 
@@ -17,6 +17,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     runs.add_commands(commands)
     pictures.add_commands(commands)
+    footage.add_commands(commands)
     options, rest = parser.parse_known_args(arguments)
     if rest and "config" not in options:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")

@@ -23,6 +23,12 @@ def count(text: str) -> int:
     return int(text)
 
 
+def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
+    model = DetectorSettings().model
+    parser.add_argument("--detector", default=model, help="a transformers detector (default: %(default)s)")
+    parser.add_argument("--threshold", type=share, default=threshold, help="of its confidence (default: %(default)s)")
+
+
 def add_commands(commands: Any) -> None:
     matcher = add_command(commands, "match", match)
     for side in ("query", "gallery"):
@@ -41,12 +47,8 @@ def add_commands(commands: Any) -> None:
     detector = add_command(commands, "detect", detect)
     detector.add_argument("folder", type=user_path, help="holds one folder of pictures for each group")
     detector.add_argument("--out", type=user_path, help="the file to write (default: groups.csv in the folder)")
-    defaults = DetectorSettings()
     for parser in (matcher, detector):
-        parser.add_argument("--detector", default=defaults.model, help="a transformers detector (default: %(default)s)")
-        parser.add_argument(
-            "--threshold", type=share, default=defaults.threshold, help="of its confidence (default: %(default)s)"
-        )
+        add_detector(parser, DetectorSettings().threshold)
 
     composer = add_command(commands, "compose", compose)
     composer.add_argument(
@@ -60,7 +62,7 @@ def add_commands(commands: Any) -> None:
     composer.add_argument("--steady", action="store_true", help="nobody leaves a group or passes by")
 
 
-def _new_table(path: Path) -> Path:
+def new_table(path: Path) -> Path:
     if path.exists():
         raise InputError(f"{path} exists and may hold your corrections; remove it, or choose another --out")
     return path
@@ -88,7 +90,7 @@ def match(options: argparse.Namespace) -> None:
 def detect(options: argparse.Namespace) -> None:
     """Write a groups.csv for a folder that holds one folder of pictures for each group."""
     out = options.out or options.folder
-    table = _new_table(out if out.suffix.lower() == ".csv" else out / "groups.csv")
+    table = new_table(out if out.suffix.lower() == ".csv" else out / "groups.csv")
     from grouprw.data.readers.table import require_writable, write_table
     from grouprw.hardware import default_device
     from grouprw.perception.detector import PersonDetector
@@ -109,7 +111,7 @@ def detect(options: argparse.Namespace) -> None:
 
 def compose(options: argparse.Namespace) -> None:
     """Compose group scenes and their groups.csv from a folder of person crops."""
-    table = _new_table(options.out / "groups.csv")
+    table = new_table(options.out / "groups.csv")
     from grouprw.data.synthetic import compose as composer
     from grouprw.data.synthetic.crop_folder import CropFolder
 

@@ -69,17 +69,27 @@ class PicturePredictor(LightningModule, ABC):
 
     def apply_to[T](self, views: Sequence[View], read: Callable[[View, np.ndarray], T]) -> list[T]:
         """`read(view, its picture's result)` for every view. The processes share the pictures."""
-        waiting, found = {}, []
-        for positions in my_share(by_picture(views)):
-            if (result := self.cached(views[positions[0]])) is None:
-                waiting[views[positions[0]]] = positions
+        pictures = {views[positions[0]]: positions for positions in my_share(by_picture(views))}
+        results = progress(self.results_of(list(pictures)), self.kind.capitalize(), len(pictures))
+        found = [(position, read(views[position], result)) for view, result in results for position in pictures[view]]
+        return [value for _, value in sorted(gather(found), key=lambda item: item[0])]
+
+    def results_of(self, views: Sequence[View]) -> Iterator[tuple[View, np.ndarray]]:
+        """Each view with its picture's result, the cached ones first."""
+        waiting = []
+        for view in views:
+            if (result := self.cached(view)) is None:
+                waiting.append(view)
             else:
-                found += [(position, read(views[position], result)) for position in positions]
-        for view, result in self._predict(list(waiting)) if waiting else ():
+                yield view, result
+        for view, result in self._predict(waiting) if waiting else ():
             with atomic(self._path_of(view)) as file:
                 np.savez(file, result)  # an archive, for its checksum
-            found += [(position, read(views[position], result)) for position in waiting[view]]
-        return [value for _, value in sorted(gather(found), key=lambda item: item[0])]
+            yield view, result
+
+    @property
+    def batch_size(self) -> int:
+        return self.batch_sizes.get(self.device.type, 1)
 
     def _path_of(self, view: View) -> Path:
         return self.folder / f"{view.digest}.npz"
@@ -97,10 +107,9 @@ class PicturePredictor(LightningModule, ABC):
             self.load()
         views = sorted(views, key=lambda view: view.extent)
         inputs = in_threads(lambda view: (view, self.preprocess(pixels_of(view))), views, ahead=16)
-        shown = progress(inputs, self.kind.capitalize(), len(views))
         # No padding: it would make a picture's result depend on its neighbours in the batch.
-        for _, alike in groupby(shown, key=lambda item: item[1].shape):
-            for batch in batched(alike, self.batch_sizes.get(self.device.type, 1), strict=False):
+        for _, alike in groupby(inputs, key=lambda item: item[1].shape):
+            for batch in batched(alike, self.batch_size, strict=False):
                 stacked = torch.stack([tensor for _, tensor in batch])
                 with torch.no_grad(), autocast(self.device, self.precision or fastest_precision(self.device)):
                     results = self.predict_step(stacked.to(self.device, memory_format=torch.channels_last))

@@ -1,0 +1,1 @@
+"""From one camera's footage to people, their tracks, and who walks together."""

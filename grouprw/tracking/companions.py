@@ -1,0 +1,106 @@
+"""Who walks with whom at each moment. Groups may form, split and merge."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import count, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from grouprw.tracking.encounters import Encounter, encounters_of
+from grouprw.tracking.ground import STEP, paths_of
+from grouprw.tracking.tracks import Track
+
+
+class Rule(NamedTuple):
+    """The defaults are those that `python -m benchmarks companions` fits to all its scenes."""
+
+    weights: tuple[float, ...] = (-6, -3, -2, 4, 1, 1)
+    """Of `Encounter.cues`, in log-odds that the two are companions."""
+    least: float = 0.5
+    """Two groups are joined from this probability."""
+
+
+CLOSEST = 0.5
+"""That probability is a blend of the mean of their pairs and, by this share, their best pair's."""
+UNLIKELY = 0.01
+"""An encounter that is less probable counts as none."""
+
+type Group = frozenset[int]
+
+
+def companions(tracks: Mapping[int, Track], clock: np.ndarray, width: float) -> dict[int, np.ndarray]:
+    """For each track, (T,) the number of its group in each of its frames, from 1, or 0 where it is alone."""
+    spells = group_spells(encounters_of(paths_of(tracks, clock, width)), Rule())
+    numbers = {}
+    for number, track in tracks.items():
+        steps, numbers[number] = np.round(clock[track.frames - 1] / STEP), np.zeros(len(track.frames), int)
+        for start, end, group in spells[number]:
+            numbers[number][slice(*np.searchsorted(steps, [start, end]))] = group
+    return numbers
+
+
+def group_spells(encounters: Iterable[Encounter], rule: Rule) -> defaultdict[int, list[tuple[int, int, int]]]:
+    """For each track, the steps at which it enters and leaves each group, and that group's number."""
+    changes = defaultdict[int, list[tuple[bool, Encounter, float]]](list)
+    for encounter in encounters:
+        if (probability := float(expit(encounter.cues @ rule.weights))) >= UNLIKELY:
+            changes[encounter.start].append((True, encounter, probability))
+            changes[encounter.end].append((False, encounter, probability))
+    spells, names = defaultdict[int, list[tuple[int, int, int]]](list), _Names()
+    current: dict[tuple[int, int], float] = {}
+    for start, end in pairwise(sorted(changes)):
+        for begins, encounter, probability in changes[start]:
+            if begins:
+                current[encounter.pair] = probability
+            else:
+                del current[encounter.pair]
+        for name, group in names.of(clustered(current, rule.least)).items():
+            for track in group:
+                spells[track].append((start, end, name))
+    return spells
+
+
+def clustered(probabilities: Mapping[tuple[int, int], float], least: float) -> list[Group]:
+    """Join the likeliest two groups until none are likely. The far ends of a large group need not be a likely pair."""
+    links = {frozenset(frozenset([track]) for track in pair): [each] for pair, each in probabilities.items()}
+    groups: set[Group] = set()
+
+    def strength(sides: frozenset[Group]) -> float:
+        first, second = sides
+        return (1 - CLOSEST) * sum(links[sides]) / (len(first) * len(second)) + CLOSEST * max(links[sides])
+
+    while links and strength(best := max(links, key=strength)) >= least:
+        del links[best]
+        groups = groups - best | {joined := frozenset().union(*best)}
+        for sides in [sides for sides in links if sides & best]:
+            links.setdefault(sides - best | {joined}, []).extend(links.pop(sides))
+    return sorted(groups, key=sorted)
+
+
+class _Names:
+    """A group keeps its number while people come and go, and gets it back when it forms again."""
+
+    def __init__(self) -> None:
+        self.members: dict[int, Group] = {}
+        self.held = defaultdict[int, set[int]](set)
+        self.new = count(1)
+
+    def of(self, groups: list[Group]) -> dict[int, Group]:
+        """A number goes to the group that shares most with its last members, if that is two people or more."""
+        claims = [
+            (len(group & self.members[name]), -len(group ^ self.members[name]), -name, place)
+            for place, group in enumerate(groups)
+            for name in set().union(*(self.held[track] for track in group))
+        ]
+        named: dict[int, Group] = {}
+        for shared, _, negative, place in sorted(claims, reverse=True):
+            if shared >= 2 and -negative not in named and groups[place] not in named.values():
+                named[-negative] = groups[place]
+        named |= {next(self.new): group for group in groups if group not in named.values()}
+        self.members |= named
+        for name, group in named.items():
+            for track in group:
+                self.held[track].add(name)
+        return named

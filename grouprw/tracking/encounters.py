@@ -1,0 +1,62 @@
+"""The spells that two people spend near each other, and the cues that tell companions from strangers."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import binary_closing, find_objects, label
+
+from grouprw.tracking.ground import STEP, Path
+
+NEAR = 4.0
+"""Metres, within which two people may be together."""
+LAPSE = 7
+"""Steps: a shorter time apart does not end an encounter."""
+LONGEST_APART = 40
+"""Steps: what two people do for longer than this outside an encounter says no more about it."""
+
+
+class Encounter(NamedTuple):
+    pair: tuple[int, int]
+    start: int
+    end: int
+    """In steps. An encounter that lasts until one of the two is out of view is taken to go on for a while."""
+    cues: np.ndarray
+    """1, their distance, the difference of their velocities, their share of time together, its length, their speed."""
+
+
+def encounters_of(paths: Mapping[int, Path]) -> Iterator[Encounter]:
+    order = sorted(paths, key=lambda track: paths[track].start)
+    starts = [paths[track].start for track in order]
+    velocities = {track: np.gradient(path.places, STEP, axis=0) for track, path in paths.items()}
+    for place, first in enumerate(order):
+        one = paths[first]
+        for second in order[place + 1 : bisect_left(starts, one.end)]:
+            other = paths[second]
+            start, end, last = other.start, min(one.end, other.end), max(one.end, other.end)
+            own, theirs = slice(start - one.start, end - one.start), slice(end - start)
+            distance = np.hypot(*(one.places[own] - other.places[theirs]).T)
+            for spell in _spells(distance < NEAR):
+                moving = velocities[first][own][spell], velocities[second][theirs][spell]
+                length = spell.stop - spell.start
+                apart = min(last - one.start - length, LONGEST_APART)
+                cues = _cues(distance[spell], *moving, length / (length + apart))
+                before = min(start - one.start, LAPSE) * (spell.start == 0)
+                after = min(last - end, LAPSE) * (start + spell.stop == end)
+                yield Encounter((first, second), start + spell.start - before, start + spell.stop + after, cues)
+
+
+def _spells(near: np.ndarray) -> list[slice]:
+    """The runs of three steps or more in `near` (T,), joined across lapses."""
+    if near.sum() < 3:
+        return []
+    joined = binary_closing(np.pad(near, LAPSE), np.ones(LAPSE))[LAPSE:-LAPSE]
+    return [spell for (spell,) in find_objects(label(joined)[0]) if spell.stop - spell.start >= 3]
+
+
+def _cues(distance: np.ndarray, first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
+    """From the two people's velocities (T, 2). What is added under each logarithm is about the noise of a box."""
+    difference, speed = np.hypot(*(first - second).T).mean(), np.hypot(*(first + second).T).mean() / 2
+    logs = np.log([np.median(distance) + 0.3, difference + 0.05, min(len(distance), LONGEST_APART) * STEP, speed + 0.3])
+    return np.array([1, logs[0], logs[1], share, logs[2], logs[3]])
