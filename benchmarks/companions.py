@@ -1,4 +1,4 @@
-"""How well companions are found on labelled walking paths, by a rule that is fitted on other scenes."""
+"""How well companions are found on labelled walking paths, with weights that are fitted on other scenes."""
 
 import configparser
 from argparse import Namespace
@@ -10,12 +10,10 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from sklearn.linear_model import LogisticRegression
 
-from grouprw.tracking.companions import Rule, group_spells
+from grouprw.tracking.companions import group_spells
 from grouprw.tracking.encounters import encounters_of
 from grouprw.tracking.ground import paths_of
 from grouprw.tracking.tracks import read_tracks
-
-LEASTS = (0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65)
 
 
 def _pairs(groups: list[set[int]]) -> set[frozenset[int]]:
@@ -36,10 +34,10 @@ class Filmed:
                 labelled.merge(*pair)
         self.pairs = _pairs(labelled.subsets())
 
-    def f_score(self, rule: Rule) -> float:
+    def f_score(self, weights: np.ndarray) -> float:
         """Of pairs, with each track in the group, or none, in which it spends most time."""
         groups = defaultdict[int, set[int]](set)
-        for track, spells in group_spells(self.encounters, rule).items():
+        for track, spells in group_spells(self.encounters, weights).items():
             path, steps = self.paths[track], Counter[int]()
             for start, end, group in spells:
                 steps[group] += max(min(end, path.end) - max(start, path.start), 0)
@@ -49,26 +47,23 @@ class Filmed:
         return 200 * len(found & self.pairs) / (len(found) + len(self.pairs))
 
 
-def fitted(films: list[Filmed]) -> Rule:
+def fitted(films: list[Filmed]) -> np.ndarray:
     """Each film's companions weigh the same."""
     met = [(film, each) for film in films for each in film.encounters]
     together = [frozenset(each.pair) in film.pairs for film, each in met]
     model = LogisticRegression(max_iter=500)
     model.fit([each.cues[1:] for _, each in met], together, [100 / len(film.pairs) for film, _ in met])
-    rules = [Rule(tuple(np.r_[model.intercept_, model.coef_[0]].round(2).tolist()), least) for least in LEASTS]
-    return max(rules, key=lambda rule: sum(film.f_score(rule) for film in films))
+    return np.r_[model.intercept_, model.coef_[0]]
 
 
 def companions(options: Namespace) -> None:
-    """F1 of the pairs who walk together in each scene of --tests, under the rule that is fitted on the others."""
+    """F1 of the pairs who walk together in each scene of --tests, with weights that are fitted on the others."""
     films, scores = [Filmed(folder) for folder in options.tests], {}
     for scene in sorted({film.scene for film in films}):
-        rule = fitted([film for film in films if film.scene != scene])
-        scores[scene] = np.mean([film.f_score(rule) for film in films if film.scene == scene])
-    print(
-        f"  {', '.join(f'{scene} {score:.1f}' for scene, score in scores.items())}: {np.mean([*scores.values()]):.1f}"
-    )
-    print(f"  fitted on all: {fitted(films)}")
+        weights = fitted([film for film in films if film.scene != scene])
+        scores[scene] = np.mean([film.f_score(weights) for film in films if film.scene == scene])
+        print(f"  {scene}: {scores[scene]:.1f}")
+    print(f"  mean: {np.mean([*scores.values()]):.1f}. Weights fitted on all: {fitted(films).round(2).tolist()}")
 
 
 CASES = [companions]

@@ -13,7 +13,7 @@ from support import cli, refusal, write_video
 from grouprw import track
 from grouprw.data.settings import DetectorSettings
 from grouprw.perception.detector import PersonDetector
-from grouprw.tracking.companions import CLOSEST, clustered, companions
+from grouprw.tracking.companions import CLOSEST, LEAST, clustered, companions
 from grouprw.tracking.ground import STEP, paths_of
 from grouprw.tracking.keyframes import Keyframe
 from grouprw.tracking.tracker import link
@@ -86,9 +86,9 @@ def test_clustering_is_the_naive_loop(seed):
         return (1 - CLOSEST) * np.mean(each) + CLOSEST * max(each)
 
     groups = [{person} for person in range(9)]
-    while len(groups) > 1 and strength(best := max(combinations(groups, 2), key=strength)) >= 0.55:
+    while len(groups) > 1 and strength(best := max(combinations(groups, 2), key=strength)) >= LEAST:
         groups = [group for group in groups if group not in best] + [best[0] | best[1]]
-    assert clustered(chances, 0.55) == sorted((group for group in groups if len(group) > 1), key=sorted)
+    assert clustered(chances) == sorted((group for group in groups if len(group) > 1), key=sorted)
 
 
 def keyframes_of(people, confidence=0.99):

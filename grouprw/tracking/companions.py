@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import count, pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -13,17 +12,10 @@ from grouprw.tracking.ground import STEP, paths_of
 from grouprw.tracking.tracks import Track
 
 
-class Rule(NamedTuple):
-    """The defaults are those that `python -m benchmarks companions` fits to all its scenes."""
-
-    weights: tuple[float, ...] = (-6, -3, -2, 4, 1, 1)
-    """Of `Encounter.cues`, in log-odds that the two are companions."""
-    least: float = 0.5
-    """Two groups are joined from this probability."""
-
-
-CLOSEST = 0.5
-"""That probability is a blend of the mean of their pairs and, by this share, their best pair's."""
+WEIGHTS = np.array([-3.69, -3.49, -1.52, 3.29, 0.64, -0.16])
+"""Of `Encounter.cues`, in log-odds of companions, as `python -m benchmarks companions` fits them to all its scenes."""
+LEAST, CLOSEST = 0.5, 0.3
+"""Two groups are joined from this probability: a blend of their pairs' mean and, by this share, their best pair's."""
 UNLIKELY = 0.01
 """An encounter that is less probable counts as none."""
 
@@ -32,7 +24,7 @@ type Group = frozenset[int]
 
 def companions(tracks: Mapping[int, Track], clock: np.ndarray, width: float) -> dict[int, np.ndarray]:
     """For each track, (T,) the number of its group in each of its frames, from 1, or 0 where it is alone."""
-    spells = group_spells(encounters_of(paths_of(tracks, clock, width)), Rule())
+    spells = group_spells(encounters_of(paths_of(tracks, clock, width)), WEIGHTS)
     numbers = {}
     for number, track in tracks.items():
         steps, numbers[number] = np.round(clock[track.frames - 1] / STEP), np.zeros(len(track.frames), int)
@@ -41,11 +33,11 @@ def companions(tracks: Mapping[int, Track], clock: np.ndarray, width: float) -> 
     return numbers
 
 
-def group_spells(encounters: Iterable[Encounter], rule: Rule) -> defaultdict[int, list[tuple[int, int, int]]]:
+def group_spells(encounters: Iterable[Encounter], weights: np.ndarray) -> defaultdict[int, list[tuple[int, int, int]]]:
     """For each track, the steps at which it enters and leaves each group, and that group's number."""
     changes = defaultdict[int, list[tuple[bool, Encounter, float]]](list)
     for encounter in encounters:
-        if (probability := float(expit(encounter.cues @ rule.weights))) >= UNLIKELY:
+        if (probability := float(expit(encounter.cues @ weights))) >= UNLIKELY:
             changes[encounter.start].append((True, encounter, probability))
             changes[encounter.end].append((False, encounter, probability))
     spells, names = defaultdict[int, list[tuple[int, int, int]]](list), _Names()
@@ -56,13 +48,13 @@ def group_spells(encounters: Iterable[Encounter], rule: Rule) -> defaultdict[int
                 current[encounter.pair] = probability
             else:
                 del current[encounter.pair]
-        for name, group in names.of(clustered(current, rule.least)).items():
+        for name, group in names.of(clustered(current)).items():
             for track in group:
                 spells[track].append((start, end, name))
     return spells
 
 
-def clustered(probabilities: Mapping[tuple[int, int], float], least: float) -> list[Group]:
+def clustered(probabilities: Mapping[tuple[int, int], float]) -> list[Group]:
     """Join the likeliest two groups until none are likely. The far ends of a large group need not be a likely pair."""
     links = {frozenset(frozenset([track]) for track in pair): [each] for pair, each in probabilities.items()}
     groups: set[Group] = set()
@@ -71,7 +63,7 @@ def clustered(probabilities: Mapping[tuple[int, int], float], least: float) -> l
         first, second = sides
         return (1 - CLOSEST) * sum(links[sides]) / (len(first) * len(second)) + CLOSEST * max(links[sides])
 
-    while links and strength(best := max(links, key=strength)) >= least:
+    while links and strength(best := max(links, key=strength)) >= LEAST:
         del links[best]
         groups = groups - best | {joined := frozenset().union(*best)}
         for sides in [sides for sides in links if sides & best]:
