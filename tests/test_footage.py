@@ -71,7 +71,7 @@ def test_a_playlist_is_not_followed_to_other_files():
 def test_frames_come_in_natural_order_and_a_damaged_one_keeps_its_number():
     write_frames("door.left", ["f2.jpg", "F9.jpg", "f10.jpg", "f011.jpg"])
     Path("door.left/f10.jpg").write_bytes(b"")
-    for name in ("Thumbs.db", "._f2.jpg", "notes.txt"):
+    for name in ("Thumbs.db", "._f2.jpg", "notes.txt", "LICENSE", "cut.py"):
         Path("door.left", name).write_text("no picture")
     frames, clock, (warning,) = read("door.left", fps=2)
     assert {number: pixels.mean() for number, pixels in frames.items()} == {1: 0, 2: 20, 4: 60}

@@ -11,7 +11,6 @@ from grouprw.tracking.encounters import Encounter, encounters_of
 from grouprw.tracking.ground import STEP, paths_of
 from grouprw.tracking.tracks import Track
 
-
 WEIGHTS = np.array([-3.69, -3.49, -1.52, 3.29, 0.64, -0.16])
 """Of `Encounter.cues`, in log-odds of companions, as `python -m benchmarks companions` fits them to all its scenes."""
 LEAST, CLOSEST = 0.5, 0.3

@@ -11,9 +11,9 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from grouprw.data.decoding import read_picture
-from grouprw.data.pictures import BESIDE_PICTURES
+from grouprw.data.decoding import FORMATS, read_picture
 from grouprw.errors import InputError
 from grouprw.progress import progress
 from grouprw.storage import read_text
@@ -92,14 +92,15 @@ def open_source(path: Path, fps: float | None) -> Source:
 
 
 def _in_natural_order(folder: Path) -> list[Path]:
-    """What may be frames or videos, with 9.jpg before 10.jpg."""
+    """The pictures and videos, with 9.jpg before 10.jpg. Any other file would shift the frames' numbers."""
 
     def key(file: Path) -> tuple[list[str | int], str]:
         pieces = re.split(r"([0-9]+)", file.stem.casefold())
         return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], file.name
 
-    named = (file for file in folder.iterdir() if not file.name.lower().endswith(BESIDE_PICTURES))
-    return sorted((file for file in named if not (file.name.startswith(".") or file.is_dir())), key=key)
+    endings = ENDINGS | {ending for ending, kind in Image.registered_extensions().items() if kind in FORMATS}
+    named = (file for file in folder.iterdir() if file.suffix.lower() in endings)
+    return sorted((file for file in named if not file.name.startswith(".")), key=key)
 
 
 def _described(folder: Path) -> configparser.SectionProxy:

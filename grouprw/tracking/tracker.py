@@ -107,7 +107,8 @@ def link(keyframes: Iterable[Keyframe], threshold: float) -> dict[int, Track]:
         if len(each.frames) >= min(2, len(numbers)) and np.mean(each.confidence) >= least
     ]
     kept.sort(key=lambda each: (each.frames[0], each.boxes[0].tolist()))
-    return {track: _filled(each, np.array(numbers), keyframe.extent) for track, each in enumerate(kept, 1)}
+    searched = np.array(numbers)
+    return {track: _filled(each, searched, keyframe.extent) for track, each in enumerate(kept, 1)}
 
 
 def _filled(followed: _Followed, numbers: np.ndarray, extent: tuple[int, int]) -> Track:
