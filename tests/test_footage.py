@@ -97,6 +97,7 @@ def test_a_motchallenge_folder_gives_its_rate_and_its_labels_only_without_pictur
         LINES.encode("utf-16"),
         ("frame,id,x,y,w,h\n" + LINES + "\n,,,\n").replace("\n", "\r\n").encode("utf-8-sig"),
         LINES.replace(",", " ").encode(),
+        LINES.replace(",7,1", ',"7",1').encode(),
         "".join(reversed(2 * LINES.replace(",7,1", ", 7.0, 1").splitlines(keepends=True))).encode(),
     ],
 )
@@ -126,6 +127,12 @@ def test_tracks_are_read_as_tools_save_them(saved):
 def test_a_bad_line_of_tracks_is_named(line, cause):
     Path("t.txt").write_text(LINES + line)
     with pytest.raises(InputError, match=f"t.txt, line 4: .*{cause}"):
+        read_tracks(Path("t.txt"))
+
+
+def test_headings_that_speak_of_corners_are_not_passed_over():
+    Path("t.txt").write_text("frame,id,x1,y1,x2,y2\n" + LINES)
+    with pytest.raises(InputError, match=r"line 1: .*width, height"):
         read_tracks(Path("t.txt"))
 
 

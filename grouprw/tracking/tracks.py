@@ -1,6 +1,7 @@
 """A person's boxes through time, and reading them in MOTChallenge's format."""
 
 import math
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from grouprw.storage import read_text
 MOST_BYTES = 190_000_000
 MOST_FRAMES = 10_000_000
 """Four days at 30 a second."""
+HEADINGS = re.compile(r"(?i)[^,]*frame([^,]*,){4}[^,]*w[^,]*,[^,]*h")
+"""Only those with a width and a height in their places. Under others, the numbers may be corners."""
 
 
 class Track(NamedTuple):
@@ -28,8 +31,8 @@ def read_tracks(path: Path) -> dict[int, Track]:
         raise InputError(f"{path} is larger than the limit of {MOST_BYTES // 10**6} MB. Split the footage")
     boxes = defaultdict[int, dict[int, tuple[float, ...]]](dict)
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        cells = line.split("," if "," in line else None)
-        if not line.strip(", \t") or (number == 1 and "frame" in cells[0].lower()):
+        cells = line.replace('"', "").split("," if "," in line else None)
+        if not line.strip(", \t") or (number == 1 and HEADINGS.match(",".join(cells))):
             continue
         try:
             frame, track, box, ignored = _row(cells)
@@ -48,7 +51,9 @@ def _row(cells: list[str]) -> tuple[int, int, tuple[float, ...], bool]:
         frame, track, left, top, width, height = numbers = [float(cell) for cell in cells[:6]]
         ignored = len(cells) > 6 and bool(cells[6].strip()) and float(cells[6]) == 0
     except ValueError:
-        raise ValueError("a line has to start with six numbers: frame, id, left, top, width and height") from None
+        raise ValueError(
+            "it needs six numbers, between commas or spaces: frame, id, left, top, width, height"
+        ) from None
     if not all(map(math.isfinite, numbers)) or (min(width, height) <= 0 and not ignored):
         raise ValueError("the box is empty, or its numbers are not finite")
     if not (frame.is_integer() and 1 <= frame <= MOST_FRAMES):
