@@ -20,6 +20,7 @@ def start_wandb(folder: Path, project: str, offline: bool, **options: Any) -> An
     unmonitored = {} if online else {"x_disable_stats": True, "x_disable_machine_info": True}
     settings = wandb.Settings(console="off", quiet=True, **unmonitored)
     resume = "allow" if "id" in options else None  # offline too, so that the pieces of a run join when synced
+    folder = folder.absolute()  # W&B's own process keeps the working directory of its first run
     try:
         return wandb.init(project=project, dir=folder, mode=mode, resume=resume, settings=settings, **options)
     except wandb.errors.CommError as error:

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -89,6 +90,9 @@ def test_the_leaderboard_needs_no_torch_and_logs_a_table_on_request(write):
     script = "import sys, grouprw.cli.main as cli; cli.main(['leaderboard', 'runs']); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
     assert not Path("runs/wandb").exists()
+    Path("elsewhere").mkdir()
+    with chdir("elsewhere"):  # W&B's own process stays in the folder in which it was first needed
+        cli("leaderboard", "../runs", "--out", "out", "--wandb")
     cli("leaderboard", "runs", "--wandb")
     assert len(list(Path("runs/wandb").glob("offline-*/files/media/table/leaderboard*"))) == 1
 
