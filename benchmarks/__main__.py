@@ -15,6 +15,7 @@ from benchmarks import (
     earnings,
     frames,
     graphs,
+    links,
     multigrain,
     randomwalk,
     scale,
@@ -26,7 +27,7 @@ from benchmarks.harness import DEVICE, PRECISION
 
 SPEED = [*randomwalk.CASES, *multigrain.CASES, *graphs.CASES, *commands.CASES, *scale.CASES]
 ACCURACY = [*accuracy.CASES, *frames.CASES, *transfer.CASES, *earnings.CASES, *untrained.CASES]
-CASES = {case.__name__: case for case in SPEED + ACCURACY + tracking.CASES + companions.CASES}
+CASES = {case.__name__: case for case in SPEED + ACCURACY + tracking.CASES + companions.CASES + links.CASES}
 
 
 def _absolute(path: str) -> Path:
@@ -45,6 +46,8 @@ def main() -> None:
     parser.add_argument("--tests", nargs="+", type=_absolute, default=[], help="folders of other datasets to test on")
     parser.add_argument("--pets", type=_absolute, help="folder of PETS frames and people.csv")
     parser.add_argument("--fps", type=float, help="frames a second of the footage in --tests")
+    parser.add_argument("--crops", type=_absolute, help="folder of person crops, named PERSON_CAMERA_INDEX.jpg")
+    parser.add_argument("--seeds", nargs=2, type=int, default=[100, 120], help="the first scene, and one past the last")
     parser.add_argument("--plot", type=_absolute, help="the SVG file for reliability diagrams")
     options = parser.parse_args()
     cv2.setNumThreads(0)

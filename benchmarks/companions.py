@@ -26,13 +26,15 @@ class Filmed:
     def __init__(self, folder: Path) -> None:
         (parser := configparser.ConfigParser()).read(folder / "seqinfo.ini")
         described, tracks = parser["Sequence"], read_tracks(folder / "gt" / "gt.txt")
-        clock = np.arange(described.getint("seqLength")) / described.getfloat("frameRate")
-        self.scene, self.paths = described["name"], paths_of(tracks, clock, described.getfloat("imWidth"))
+        self.scene, self.tracks, self.fps = described["name"], tracks, described.getfloat("frameRate")
+        self.extent = described.getint("imWidth"), described.getint("imHeight")
+        self.paths = paths_of(tracks, np.arange(described.getint("seqLength")) / self.fps, self.extent[0])
         self.encounters, labelled = list(encounters_of(self.paths)), DisjointSet(tracks)
         for line in (folder / "groups.txt").read_text().splitlines():
             for pair in combinations({*map(int, line.split())} & tracks.keys(), 2):
                 labelled.merge(*pair)
-        self.pairs = _pairs(labelled.subsets())
+        self.groups = labelled.subsets()
+        self.pairs = _pairs(self.groups)
 
     def f_score(self, weights: np.ndarray) -> float:
         """Of pairs, with each track in the group, or none, in which it spends most time."""

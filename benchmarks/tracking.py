@@ -32,7 +32,7 @@ def _overlaps(true: Tracks, found: Tracks) -> Iterator[tuple[tuple[np.ndarray, .
     sides = [defaultdict[int, dict[int, np.ndarray]](dict) for _ in range(2)]
     for side, tracks in zip(sides, (true, found), strict=True):
         for place, each in enumerate(tracks.values()):
-            for frame, box in zip(*each, strict=True):
+            for frame, box in zip(each.frames, each.boxes, strict=True):
                 side[frame][place] = box
     for frame in sides[0].keys() & sides[1].keys():
         boxes = (torch.from_numpy(np.array([*side[frame].values()])) for side in sides)

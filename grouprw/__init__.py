@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from grouprw.models.matchers.multigrain.matcher import MultiGrainMatcher as MultiGrainMatcher
     from grouprw.models.matchers.randomwalk.matcher import RandomWalkMatcher as RandomWalkMatcher
     from grouprw.models.matchers.views import Views as Views
+    from grouprw.search.following.follow import follow as follow
+    from grouprw.search.following.followed import Followed as Followed
     from grouprw.search.matcher import Matcher as Matcher
     from grouprw.search.ranking import Match as Match
     from grouprw.search.results import Matches as Matches
@@ -50,6 +52,7 @@ BUILT_IN = {
 """The classes that fill a slot as `grouprw.NAME`, and their modules. Any checkpoint may name these."""
 _HOMES = BUILT_IN | {
     "Descriptions": "models.descriptions",
+    "Followed": "search.following.followed",
     "GroupDataModule": "training.datamodule",
     "GroupReID": "training.module",
     "Match": "search.ranking",
@@ -61,6 +64,7 @@ _HOMES = BUILT_IN | {
     "Tracked": "tracking.tracked",
     "View": "data.view",
     "Views": "models.matchers.views",
+    "follow": "search.following.follow",
     "track": "tracking.tracked",
 }
 __all__ = ["InputError", *_HOMES]

@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
+from grouprw.errors import InputError
 from grouprw.partial_files import clear_partial_files, partial_for
 
 _clear_once = cache(clear_partial_files)
@@ -56,6 +57,12 @@ def scratch_folder(path: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder)
+
+
+def require_new(path: Path) -> Path:
+    if path.exists():
+        raise InputError(f"{path} exists and may hold your corrections; remove it, or choose another --out")
+    return path
 
 
 def write_together(contents: Mapping[Path, bytes | str]) -> None:

@@ -2,13 +2,13 @@
 
 import argparse
 import sys
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from grouprw.cli.configured import add_command, add_trust
 from grouprw.data.settings import DetectorSettings
 from grouprw.errors import InputError
-from grouprw.storage import user_path
+from grouprw.storage import require_new, user_path
 
 
 def share(text: str) -> float:
@@ -29,23 +29,30 @@ def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
     parser.add_argument("--threshold", type=share, default=threshold, help="of its confidence (default: %(default)s)")
 
 
-def add_commands(commands: Any) -> None:
-    matcher = add_command(commands, "match", match)
-    for side in ("query", "gallery"):
-        matcher.add_argument(side, type=user_path, help="a picture, a folder, a groups.csv, or a COCO or CVAT file")
-    matcher.add_argument("--ckpt", help="a checkpoint, an export or its hub name")
-    matcher.add_argument(
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--ckpt", help="a checkpoint, an export or its hub name")
+    parser.add_argument(
         "--config",
         dest="untrained",
         metavar="CONFIG",
         help="an untrained model, in the place of a checkpoint (default: frozen.yaml)",
     )
-    add_trust(matcher)
+    add_trust(parser)
+
+
+def add_commands(commands: Any) -> None:
+    matcher = add_command(commands, "match", match)
+    for side in ("query", "gallery"):
+        matcher.add_argument(
+            side, type=user_path, help="a picture, a folder, a video, groups.csv, or COCO or CVAT labels"
+        )
+    add_model(matcher)
+    matcher.add_argument("--fps", type=float, help="frames a second of a video whose own rate is wrong")
     matcher.add_argument("--out", type=user_path, required=True, help="folder for matches.csv and index.html")
     matcher.add_argument("--top", type=count, default=5, help="matches for each query (default: 5)")
 
     detector = add_command(commands, "detect", detect)
-    detector.add_argument("folder", type=user_path, help="holds one folder of pictures for each group")
+    detector.add_argument("folder", type=user_path, help="holds pictures, or one folder of pictures for each group")
     detector.add_argument("--out", type=user_path, help="the file to write (default: groups.csv in the folder)")
     for parser in (matcher, detector):
         add_detector(parser, DetectorSettings().threshold)
@@ -62,18 +69,13 @@ def add_commands(commands: Any) -> None:
     composer.add_argument("--steady", action="store_true", help="nobody leaves a group or passes by")
 
 
-def new_table(path: Path) -> Path:
-    if path.exists():
-        raise InputError(f"{path} exists and may hold your corrections; remove it, or choose another --out")
-    return path
-
-
 def match(options: argparse.Namespace) -> None:
     """Rank a gallery for each query, and write a page that explains the matches."""
     options.out.mkdir(parents=True, exist_ok=True)
     if (options.out / "index.html").exists() and not (options.out / "matches.csv").exists():
         raise InputError(f"{options.out} already holds an index.html from something else; choose another --out")
     from grouprw.search.matcher import Matcher
+    from grouprw.tracking import tracked, video
 
     matcher = Matcher(
         options.ckpt,
@@ -82,36 +84,41 @@ def match(options: argparse.Namespace) -> None:
         threshold=options.threshold,
         trust=options.trust,
     )
-    matches = matcher.match(options.query, options.gallery, options.top)
+    query, gallery = (
+        tracked.track(side, fps=options.fps, detector=options.detector) if video.is_named_as_one(side) else side
+        for side in (options.query, options.gallery)
+    )
+    matches = matcher.match(query, gallery, options.top)
     matches.save(options.out)
     print(f"{matches}\nOpen {options.out / 'index.html'}")
 
 
 def detect(options: argparse.Namespace) -> None:
-    """Write a groups.csv for a folder that holds one folder of pictures for each group."""
+    """Write a groups.csv for a folder of pictures, or for one that holds a folder of pictures for each group."""
     out = options.out or options.folder
-    table = new_table(out if out.suffix.lower() == ".csv" else out / "groups.csv")
+    table = require_new(out if out.suffix.lower() == ".csv" else out / "groups.csv")
     from grouprw.data.readers.table import require_writable, write_table
     from grouprw.hardware import default_device
     from grouprw.perception.detector import PersonDetector
-    from grouprw.search.sources import group_folders, with_people
+    from grouprw.search.sources import group_folders, named_parts_of, whole, with_people
 
     settings = DetectorSettings(model=options.detector, threshold=options.threshold)
     views, loose = group_folders(options.folder)
     require_writable(table, views)
-    views, skipped = with_people(views, lambda: PersonDetector(settings).to(default_device()))
+    grouped = whole if views[0].group else partial(named_parts_of, note=loose.append)
+    views, skipped = with_people(views, lambda: PersonDetector(settings).to(default_device()), None, grouped)
     for reason in loose + skipped:
         print(f"Skipped {reason}", file=sys.stderr)
     if not views:
         raise InputError(f"nobody was found in the pictures under {options.folder}")
     write_table(table, views)
-    groups = len({view.group for view in views})
-    print(f"{sum(map(len, views)):,} people in {len(views):,} pictures of {groups:,} groups: {table}")
+    pictures, groups = len({view.image for view in views}), len({view.group for view in views})
+    print(f"{sum(map(len, views)):,} people in {pictures:,} pictures of {groups:,} groups: {table}")
 
 
 def compose(options: argparse.Namespace) -> None:
     """Compose group scenes and their groups.csv from a folder of person crops."""
-    table = new_table(options.out / "groups.csv")
+    table = require_new(options.out / "groups.csv")
     from grouprw.data.synthetic import compose as composer
     from grouprw.data.synthetic.crop_folder import CropFolder
 

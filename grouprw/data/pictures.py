@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from grouprw.data.copies import sketch_of
-from grouprw.data.decoding import checked_grey, grey_of, read_bytes, read_picture
+from grouprw.data.decoding import checked_grey, decode, grey_of, read_bytes, read_picture
 from grouprw.data.view import Member, View, by_picture
 from grouprw.errors import InputError
 from grouprw.progress import progress
@@ -57,6 +57,8 @@ def list_pictures(folder: Path, above: frozenset[str] = frozenset()) -> list[Pat
 
 
 def pixels_of(view: View) -> np.ndarray:
+    if view.still:
+        return decode(view.image, bytes(view.still.jpeg))
     return read_picture(view.image) if view.pixels is None else view.pixels
 
 

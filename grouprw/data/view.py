@@ -24,6 +24,13 @@ class Member(NamedTuple):
     origin: str = ""
 
 
+class Still(NamedTuple):
+    """One frame of a camera's footage."""
+
+    frame: int
+    jpeg: memoryview
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """Readers fill the labels; `pictures.verify` adds what is known of the picture, and `add_depth` the depth."""
@@ -44,6 +51,12 @@ class View:
     """Inverse depth of each member, from 0 to 1."""
     sketch: str = field(default="", repr=False)
     """Of the picture, by which `copies` knows it again."""
+    still: Still | None = field(default=None, repr=False)
+    """The picture, where `image` is a video or a folder of frames."""
+    part: str = ""
+    """Where in `image` this is, in words, if it has been found there among other people."""
+    seconds: tuple[float, float] | None = None
+    """From when to when the group is in its footage."""
 
     def __post_init__(self) -> None:
         if len(self.members) > MAX_PEOPLE:
@@ -60,7 +73,8 @@ class View:
 
     @property
     def title(self) -> str:
-        return f"{self.image} (group {self.group})" if self.group else str(self.image)
+        which = ", ".join(filter(None, [self.group and f"group {self.group}", self.part]))
+        return f"{self.image} ({which})" if which else str(self.image)
 
     @property
     def boxes(self) -> np.ndarray:

@@ -12,7 +12,10 @@ from grouprw.data.view import View
 
 type Colour = tuple[int, int, int]
 WHITE, INK, GREY, RIGHT, WRONG = (255, 255, 255), (30, 30, 30), (150, 150, 150), (0, 150, 80), (215, 45, 35)
+PALETTE = ((0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (86, 180, 233), (213, 94, 0), (240, 228, 66))
 LARGE, SMALL = (440, 330), (240, 180)
+MARGIN = 1.2
+"""A tile shows so many times the width or the height of its group."""
 FONT, FONT_SCALE, LINE = cv2.FONT_HERSHEY_SIMPLEX, 0.45, 20
 
 
@@ -28,7 +31,7 @@ class Tile(NamedTuple):
 def frame(view: View, pixels: np.ndarray, size: tuple[int, int]) -> Tile:
     """The group and its surroundings, from the view's picture or from a map of it at any scale."""
     x1, y1, x2, y2 = view.outline
-    zoom = min(size[0] / (x2 - x1), size[1] / (y2 - y1)) / 1.2
+    zoom = min(size[0] / (x2 - x1), size[1] / (y2 - y1)) / MARGIN
     shift = np.array(size) / 2 - zoom * np.array([x1 + x2, y1 + y2]) / 2
     if zoom * view.extent[0] < pixels.shape[1] / 2:  # a warp does not average, and would alias
         pixels = cv2.resize(pixels, np.ceil(zoom * np.array(view.extent)).astype(int), interpolation=cv2.INTER_AREA)

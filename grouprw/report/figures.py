@@ -16,6 +16,7 @@ from grouprw.perception.settings import DepthSettings
 from grouprw.report.drawing import (
     GREY,
     LARGE,
+    PALETTE,
     RIGHT,
     SMALL,
     WHITE,
@@ -30,7 +31,6 @@ from grouprw.report.drawing import (
 )
 from grouprw.storage import atomic
 
-PALETTE = ((0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (86, 180, 233), (213, 94, 0), (240, 228, 66))
 SHOWN_CANDIDATES, SHOWN_RANKINGS, SHOWN_PAIRS = 4, 10, 5
 
 

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from grouprw.class_paths import trusting
 from grouprw.config.files import SHIPPED
@@ -20,11 +21,15 @@ from grouprw.evaluation.answers import answers
 from grouprw.hardware import default_device, fastest_precision
 from grouprw.models.descriptions import Descriptions
 from grouprw.perception.detector import PersonDetector
+from grouprw.perception.needs import prepare
+from grouprw.search.pooling import Pooled, pooled
 from grouprw.search.ranking import Match, Ranking
 from grouprw.search.results import Matches
-from grouprw.search.sources import Source, table_in, views_of, with_people
+from grouprw.search.sources import Source, parts_of, pictures_and_footage, table_in, views_of, with_people
 from grouprw.search.store import Store
 from grouprw.storage import cache_folder, digest, stamp, user_path
+from grouprw.tracking.footage import Footage
+from grouprw.tracking.tracked import Tracked, track
 from grouprw.training.checkpoint import read_checkpoint
 from grouprw.training.describe import assemble
 from grouprw.training.module import GroupReID
@@ -100,28 +105,52 @@ class Matcher:
         """Find and describe the people of a source. A folder's or a groups.csv's descriptions are cached on disk."""
         path = user_path(source) if isinstance(source, str | os.PathLike) else None
         if path is None or not (path.is_dir() or table_in(path)):
-            return self._describe(source, Store(None), str(path or "the pictures given"))[0]
+            return self._describe(source, Store(None), str(path or "what was given"))[0]
         listed = [*filter(None, [table_in(path)]), *(list_pictures(path) if path.is_dir() else [])]
         if path in self._opened:
             stamps, described = self._opened[path]
             if stamps == _stamps([*stamps, *listed]):
                 return described
         listing = _stamps(listed)
-        store = Store(cache_folder("descriptions") / f"{digest(self._key, str(path.resolve()))}.pt")
-        described, stamps = self._describe(path, store, str(path))
+        described, stamps = self._describe(path, self._store(str(path.resolve())), str(path))
         self._opened[path] = stamps | listing, described
         return described
 
+    def _store(self, name: object) -> Store:
+        return Store(cache_folder("descriptions") / f"{digest(self._key, name)}.pt")
+
     def _describe(self, source: Source, store: Store, name: str) -> tuple[Described, Stamps]:
         """With the stamps that its pictures had before they were read."""
-        notes, unlisted = list[str](), list[str]()
-        views = views_of(source, notes.append, unlisted.append)
+        notes, unlisted, (pictures, videos) = list[str](), list[str](), pictures_and_footage(source)
+        views = views_of(pictures, notes.append, unlisted.append)
         stamps = _stamps(view.image for view in views)
-        views, skipped = with_people(views, lambda: self._detector, store.known)
+        views, skipped = with_people(views, lambda: self._detector, store.known, partial(parts_of, note=notes.append))
+        views, features = store.describe(self._model, views, self._precision) if views else ([], [])
+        for video in videos:
+            tracked = video if isinstance(video, Tracked) else track(video, detector=self._detector_settings.model)
+            covers, people = self._sightings(footage := Footage(tracked))
+            views, features, notes = views + covers, features + people, notes + footage.warnings
+            skipped += [] if covers else [f"{tracked.source.path}: nobody was found in it"]
         if not views:
             raise InputError("\n  ".join([f"nothing to match in {name}", *(skipped[:10] or ["it has no pictures"])]))
-        views, features = store.describe(self._model, views, self._precision)
         return Described(views, assemble(views, features, self._model.device), skipped + unlisted, notes), stamps
+
+    def _cached(self, views: list[View]) -> list[torch.Tensor]:
+        return self._store([view.key for view in views]).describe(self._model, views, self._precision)[1]
+
+    def people_of(self, footage: Footage) -> Pooled:
+        needs = self._model.needs
+        return pooled(footage, self._cached, masked=bool(needs.veil) and not needs.whole_view)
+
+    def _sightings(self, footage: Footage) -> tuple[list[View], list[torch.Tensor]]:
+        """A view of each group and of each person alone, and its features (n, P, D)."""
+        covers, needs = {each: footage.cover_of(each) for each in footage.sightings}, self._model.needs
+        views = prepare(list(covers.values()), needs, self._model.device)
+        if needs.whole_view and covers:
+            return views, self._cached(list(covers.values()))
+        means = self.people_of(footage).features
+        people = ([means[each, int(track)] for track in view.people] for each, view in covers.items())
+        return views, [F.normalize(torch.stack(own), dim=-1) for own in people]
 
     @torch.no_grad()
     def match(self, query: Source | Described, gallery: Source | Described, top: int = 5) -> Matches:
@@ -150,4 +179,4 @@ class Matcher:
             ]
             rankings.append(Ranking(view, matches, answer.reason))
         skipped, notes = dict.fromkeys(asked.skipped + searched.skipped), dict.fromkeys(asked.notes + searched.notes)
-        return Matches(rankings, list(skipped), list(notes), model.needs.depth)
+        return Matches(rankings, list(skipped), list(notes))

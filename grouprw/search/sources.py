@@ -1,8 +1,8 @@
-"""What can be matched: pictures, arrays, folders and files of labels."""
+"""What can be matched: pictures, arrays, folders, files of labels and footage."""
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,9 @@ from grouprw.data.view import Member, View
 from grouprw.errors import InputError
 from grouprw.perception.detector import PersonDetector, could_show_people
 from grouprw.storage import user_path
+from grouprw.tracking import video
+from grouprw.tracking.standing import standing_together
+from grouprw.tracking.tracked import Tracked
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class Photo:
 
 
 type Item = str | os.PathLike[str] | np.ndarray | Photo
-type Source = Item | Sequence[Item]
+type Source = Item | Tracked | Sequence[Item | Tracked]
 
 
 def table_in(path: Path) -> Path | None:
@@ -36,22 +39,37 @@ def table_in(path: Path) -> Path | None:
     return table if table.suffix.lower() in ENDINGS and table.is_file() else None
 
 
-def views_of(source: Source, note: Note, skip: Note) -> list[View]:
+def pictures_and_footage(source: Source) -> tuple[list[Item], list[Path | Tracked]]:
+    pictures, footage = list[Item](), list[Path | Tracked]()
+    for item in source if isinstance(source, Sequence) and not isinstance(source, str) else [source]:
+        if isinstance(item, Tracked):
+            footage.append(item)
+        elif isinstance(item, str | os.PathLike) and video.is_named_as_one(user_path(item)):
+            footage.append(user_path(item))
+        else:
+            pictures.append(item)
+    return pictures, footage
+
+
+def views_of(items: Sequence[Item], note: Note, skip: Note) -> list[View]:
     """Unverified views. A picture that came without boxes is a view without members.
 
     `note` hears what a file of labels leaves unused, and `skip` of each picture that a folder's groups.csv lacks.
     """
-    items = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
     return [view for number, item in enumerate(items, 1) for view in _views(item, f"array {number}", note, skip)]
 
 
 def group_folders(root: Path) -> tuple[list[View], list[str]]:
-    """A view without members for each picture in root/GROUP/, and a line on each picture outside a group's folder."""
+    """A view without members for each picture in root/GROUP/, and a line on each picture outside a group's folder.
+
+    If no picture is in a group's folder, they all give views, with no group.
+    """
     places = {picture: picture.relative_to(root).parts for picture in list_pictures(root)}
-    views = [View(picture, (), group=parts[0]) for picture, parts in places.items() if len(parts) > 1]
-    if not views:
-        raise InputError(f"no pictures in folders under {root}; put each group's in its own, as {root}/GROUP/*.jpg")
-    return views, [f"{picture}: not in a group's folder" for picture, parts in places.items() if len(parts) == 1]
+    if not places:
+        raise InputError(f"{root} holds no pictures")
+    if views := [View(picture, (), group=parts[0]) for picture, parts in places.items() if len(parts) > 1]:
+        return views, [f"{picture}: not in a group's folder" for picture, parts in places.items() if len(parts) == 1]
+    return [View(picture, ()) for picture in places], []
 
 
 def _views(item: Item, name: str, note: Note, skip: Note) -> list[View]:
@@ -89,8 +107,36 @@ def _members(boxes: ArrayLike | None, name: str) -> tuple[Member, ...]:
     return tuple(Member(tuple(box), "", f"{name}, box {row}") for row, box in enumerate(corners.tolist(), 1))
 
 
+def whole(view: View, people: list[Member]) -> list[View]:
+    """Everyone in a picture as one group."""
+    return [view.with_members(people)]
+
+
+def parts_of(view: View, people: list[Member], note: Note) -> list[View]:
+    """Each group that stands together in a picture, from left to right. If there is none, each person is a view."""
+    people = sorted(people)
+    together = standing_together(np.array([member.box for member in people]), view.extent[0])
+    groups = [own for own in together if len(own) > 1] or together
+    if alone := len(together) - len(groups):
+        note(f"{view.image}: {alone} of its {len(people)} people left out, for standing apart from every group")
+    parts = [view.with_members(people[place] for place in own) for own in groups]
+    if len(together) == 1:
+        return parts
+    where = "{} of its {} people, from ({:.0f}, {:.0f}) to ({:.0f}, {:.0f})"
+    return [replace(each, part=where.format(len(each), len(people), *each.outline)) for each in parts]
+
+
+def named_parts_of(view: View, people: list[Member], note: Note) -> list[View]:
+    """Nothing says that groups in two pictures are one, so each is named after its picture and its place there."""
+    parts = enumerate(parts_of(view, people, note), 1)
+    return [replace(part, group=f"{view.image.name}-{number}") for number, part in parts]
+
+
 def with_people(
-    views: Sequence[View], detector: Callable[[], PersonDetector], known: Known | None = None
+    views: Sequence[View],
+    detector: Callable[[], PersonDetector],
+    known: Known | None,
+    grouped: Callable[[View, list[Member]], list[View]],
 ) -> tuple[list[View], list[str]]:
     """The usable views, verified and with people detected where they had none, and why each other is not usable."""
     skipped: list[str] = []
@@ -99,13 +145,13 @@ def with_people(
     found = iter(detector().detect(bare) if bare else [])
     usable = []
     for view in views:
-        try:
-            complete = view if view.members else view.with_members(next(found))
-        except InputError as too_many:
-            skipped.append(str(too_many))
-            continue
-        if complete.members:
-            usable.append(complete)
+        if view.members:
+            usable.append(view)
+        elif people := next(found):
+            try:
+                usable += grouped(view, people)
+            except InputError as too_many:
+                skipped.append(str(too_many))
         elif could_show_people(view):
             skipped.append(f"{view.image}: nobody was found in it")
         else:

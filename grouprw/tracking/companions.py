@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from grouprw.tracking.encounters import Encounter, encounters_of
-from grouprw.tracking.ground import STEP, paths_of
+from grouprw.tracking.ground import paths_of, steps_of
 from grouprw.tracking.tracks import Track
 
 WEIGHTS = np.array([-3.69, -3.49, -1.52, 3.29, 0.64, -0.16])
@@ -26,7 +26,7 @@ def companions(tracks: Mapping[int, Track], clock: np.ndarray, width: float) -> 
     spells = group_spells(encounters_of(paths_of(tracks, clock, width)), WEIGHTS)
     numbers = {}
     for number, track in tracks.items():
-        steps, numbers[number] = np.round(clock[track.frames - 1] / STEP), np.zeros(len(track.frames), int)
+        steps, numbers[number] = steps_of(clock[track.frames - 1]), np.zeros(len(track.frames), int)
         for start, end, group in spells[number]:
             numbers[number][slice(*np.searchsorted(steps, [start, end]))] = group
     return numbers

@@ -29,6 +29,10 @@ class Path(NamedTuple):
         return self.start + len(self.places)
 
 
+def steps_of(seconds: np.ndarray) -> np.ndarray:
+    return np.round(seconds / STEP).astype(int)
+
+
 def paths_of(tracks: Mapping[int, Track], clock: np.ndarray, width: float) -> dict[int, Path]:
     """For the tracks of three steps or more. `clock` holds each frame's seconds, and `width` is the picture's.
 
@@ -54,7 +58,7 @@ def paths_of(tracks: Mapping[int, Track], clock: np.ndarray, width: float) -> di
 
 def _resampled(seconds: np.ndarray, places: np.ndarray) -> Path | None:
     """The mean place in each step, smoothed. Mirroring through the ends keeps the speed there."""
-    steps, own = np.unique(np.round(seconds / STEP).astype(int), return_inverse=True)
+    steps, own = np.unique(steps_of(seconds), return_inverse=True)
     if (count := steps[-1] + 1 - steps[0]) < 3:
         return None
     times, *means = (np.bincount(own, values) / np.bincount(own) for values in (seconds, *places.T))

@@ -4,10 +4,11 @@ import configparser
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, pairwise, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,21 @@ class Source:
                 yield frame, pixels
         if latest is None:
             raise InputError(f"{self.path} holds no picture that can be read")
+
+    def extent(self) -> tuple[int, int]:
+        """The width and the height of the first picture."""
+        if not self.has_pictures:
+            raise InputError(f"{self.path} holds no video and no frames")
+        _, pixels = next(self.keyframes(math.inf, [], lambda _: None))
+        return pixels.shape[1], pixels.shape[0]
+
+    def pictures_of(self, numbers: Collection[int]) -> Iterator[tuple[Frame, np.ndarray]]:
+        """Those of these frames that can be read, in order."""
+        last = max(numbers, default=0)
+        for frame in takewhile(lambda frame: frame.number <= last, self._frames(lambda _: None)):
+            if frame.number in numbers:
+                with suppress(InputError):
+                    yield frame, frame.pixels()
 
     def _frames(self, warn: Callable[[str], None]) -> Iterable[Frame]:
         if self.video:

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from grouprw.data.settings import DetectorSettings
 from grouprw.errors import InputError
 from grouprw.spreadsheet import write_csv
-from grouprw.storage import atomic, user_path
+from grouprw.storage import atomic, require_new, user_path
 from grouprw.tracking.companions import companions
 from grouprw.tracking.settings import INTERVAL, THRESHOLD
 from grouprw.tracking.sources import Source, open_source
@@ -25,7 +26,7 @@ COLUMNS = ["camera", "frame", "seconds", "track", "group", "x1", "y1", "x2", "y2
 class Tracked:
     """The people under one camera."""
 
-    camera: str
+    source: Source
     clock: np.ndarray
     """Each frame's seconds since the first."""
     tracks: dict[int, Track]
@@ -34,26 +35,44 @@ class Tracked:
     warnings: list[str]
     """What could not be read."""
 
+    @property
+    def camera(self) -> str:
+        return self.source.camera
+
+    def name_of(self, group: int) -> str:
+        return f"{self.camera}-{group}" if group else ""
+
+    @cached_property
+    def _spans(self) -> np.ndarray:
+        return np.array([[number, *each.frames[[0, -1]]] for number, each in self.tracks.items()]).reshape(-1, 3).T
+
+    def boxes_in(self, frame: int, extent: tuple[int, int]) -> dict[int, tuple[float, ...]]:
+        """By track, cut to the pictures' width and height."""
+        numbers, first, last = self._spans
+        around = numbers[(first <= frame) & (frame <= last)].tolist()
+        return {number: box for number in around if (box := self.tracks[number].box_in(frame, extent))}
+
     def __str__(self) -> str:
         groups = {group for own in self.groups.values() for group in np.unique(own).tolist()} - {0}
         length = f"{len(self.clock):,} frames and {self.clock[-1]:,.1f} seconds"
         return f"{self.camera}: {len(self.tracks):,} tracks and {len(groups):,} groups in {length}"
 
-    def rows(self) -> Iterator[list[object]]:
-        """Those of tracks.csv, in order of frame and track."""
+    def rows(self, names: Mapping[str, str] | None = None) -> Iterator[list[object]]:
+        """Those of tracks.csv, in order of frame and track. `names` gives some groups another name."""
         if not self.tracks:
             return
         numbers = np.concatenate([np.full(len(track.frames), number) for number, track in self.tracks.items()])
-        frames, boxes = map(np.concatenate, zip(*self.tracks.values(), strict=True))
-        groups = np.concatenate([self.groups[number] for number in self.tracks])
+        frames = np.concatenate([track.frames for track in self.tracks.values()])
+        boxes = np.concatenate([track.boxes for track in self.tracks.values()])
+        groups, renamed = np.concatenate([self.groups[number] for number in self.tracks]), names or {}
         for row in np.lexsort([numbers, frames]):
-            frame, group = int(frames[row]), f"{self.camera}-{groups[row]}" if groups[row] else ""
-            seconds = round(float(self.clock[frame - 1]), 3)
-            yield [self.camera, frame, seconds, int(numbers[row]), group, *boxes[row].round(1).tolist()]
+            frame, group = int(frames[row]), self.name_of(groups[row])
+            seconds, box = round(float(self.clock[frame - 1]), 3), boxes[row].round(1).tolist()
+            yield [self.camera, frame, seconds, int(numbers[row]), renamed.get(group, group), *box]
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write tracks.csv into the folder, and return its path."""
-        with atomic(path := user_path(folder) / "tracks.csv") as file:
+        with atomic(path := require_new(user_path(folder) / "tracks.csv")) as file:
             write_csv(file, COLUMNS, self.rows())
         return path
 
@@ -79,7 +98,7 @@ def track(
         if tracks is None and not file.is_file():
             raise InputError(f"{footage.path} holds no video, no frames and no gt/gt.txt")
         found, clock, width = _given(footage, file, warnings)
-    return Tracked(footage.camera, clock, found, companions(found, clock, width), warnings)
+    return Tracked(footage, clock, found, companions(found, clock, width), warnings)
 
 
 def _given(footage: Source, file: Path, warnings: list[str]) -> tuple[dict[int, Track], np.ndarray, float]:

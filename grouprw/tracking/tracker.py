@@ -13,7 +13,7 @@ from grouprw.hardware import default_device
 from grouprw.perception.detector import PersonDetector
 from grouprw.tracking.keyframes import Keyframe, people_in
 from grouprw.tracking.sources import Source
-from grouprw.tracking.tracks import Track
+from grouprw.tracking.tracks import Track, clipped
 
 PATIENCE = 2.2
 """Seconds for which someone may be hidden and keep their track."""
@@ -117,6 +117,5 @@ def _filled(followed: _Followed, numbers: np.ndarray, extent: tuple[int, int]) -
     first, last = np.searchsorted(numbers, seen[[0, -1]])
     before, after = numbers[max(first - 1, 0)], numbers[min(last + 1, len(numbers) - 1)]
     frames = np.arange((before + seen[0] + 1) // 2, (seen[-1] + after) // 2 + 1)
-    filled = make_interp_spline(seen, boxes, k=min(1, len(seen) - 1))(frames).clip(0, np.tile(extent, 2))
-    shown = (filled[:, 2:] - filled[:, :2] >= 1).all(1)
-    return Track(frames[shown], filled[shown])
+    filled, shown = clipped(make_interp_spline(seen, boxes, k=min(1, len(seen) - 1))(frames), extent)
+    return Track(frames[shown], filled[shown], seen)

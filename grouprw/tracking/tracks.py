@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from grouprw.data.readers.labels import MAX_BYTES
 from grouprw.errors import InputError
 from grouprw.storage import read_text
 
-MOST_BYTES = 190_000_000
 MOST_FRAMES = 10_000_000
 """Four days at 30 a second."""
 HEADINGS = re.compile(r"(?i)[^,]*frame([^,]*,){4}[^,]*w[^,]*,[^,]*h")
@@ -23,12 +23,28 @@ class Track(NamedTuple):
     """(T,) rising numbers, from 1."""
     boxes: np.ndarray
     """(T, 4) x1 y1 x2 y2 in pixels."""
+    detected: np.ndarray | None = None
+    """The frames in which the detector found the person, where the other boxes are only drawn between those."""
+
+    def box_in(self, frame: int, extent: tuple[int, int]) -> tuple[float, ...] | None:
+        """As much of the box as lies in a picture of this width and height, if any does."""
+        place = np.searchsorted(self.frames, frame)
+        if place == len(self.frames) or self.frames[place] != frame:
+            return None
+        box, shown = clipped(self.boxes[place], extent)
+        return tuple(box.tolist()) if shown else None
+
+
+def clipped(boxes: np.ndarray, extent: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """`boxes` (..., 4) cut to a picture's width and height, and whether a pixel is left of each."""
+    inside = boxes.clip(0, np.tile(extent, 2))
+    return inside, (inside[..., 2:] - inside[..., :2] >= 1).all(-1)
 
 
 def read_tracks(path: Path) -> dict[int, Track]:
     """By id, from lines of frame, id, left, top, width, height and more. A confidence of 0 means to ignore the line."""
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MOST_BYTES // 10**6} MB. Split the footage")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB. Split the footage")
     boxes = defaultdict[int, dict[int, tuple[float, ...]]](dict)
     for number, line in enumerate(read_text(path).splitlines(), 1):
         cells = line.replace('"', "").split("," if "," in line else None)

@@ -14,7 +14,7 @@ from grouprw.errors import InputError
 CONTAINERS = "asf,avi,dhav,flv,h264,hevc,matroska,mov,mpeg,mpegts,mxf,ogg"
 """FFmpeg also knows playlists, which would make it open other files and addresses."""
 ENDINGS = {".3gp", ".avi", ".dav", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
-"""By which a video is known inside a folder. One that is named itself may have any."""
+"""By which a video is known inside a folder, or among pictures. As a source of `track`, it may have any."""
 
 
 class Frame(NamedTuple):
@@ -24,6 +24,10 @@ class Frame(NamedTuple):
     """Since the first frame."""
     pixels: Callable[[], np.ndarray]
     """Gives (H, W, 3) RGB bytes, which most frames are never asked for."""
+
+
+def is_named_as_one(path: Path) -> bool:
+    return path.suffix.lower() in ENDINGS and not path.is_dir()
 
 
 def video_frames(path: Path, fps: float | None, warn: Callable[[str], None]) -> Iterator[Frame]:

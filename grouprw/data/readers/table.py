@@ -125,14 +125,19 @@ def require_writable(table: Path, views: Sequence[View]) -> None:
                 " or a space at its end. Rename it"
             )
         key = id_of("group", str(inert(view.group)).strip())
-        if not key or groups.setdefault(key, view.group) != view.group:
+        if view.group and (not key or groups.setdefault(key, view.group) != view.group):
             other = f"as one with {groups[key]!r}" if key else "as empty"
             raise InputError(f"{view.image}: the group {view.group!r} would be read back {other}. Rename it")
 
 
-def write_table(path: Path, views: Sequence[View]) -> None:
+def table_of(path: Path, views: Sequence[View]) -> bytes:
+    """What a groups.csv at `path` holds for these views."""
     rows = []
     for view in views:
         labels = [_path_from(path, view), view.group, view.camera, view.split, view.role]
         rows += [[*labels, member.person, *(round(edge, 1) for edge in member.box)] for member in view.members]
-    write_together({path: csv_bytes([*LABELS, *CORNERS], rows)})
+    return csv_bytes([*LABELS, *CORNERS], rows)
+
+
+def write_table(path: Path, views: Sequence[View]) -> None:
+    write_together({path: table_of(path, views)})

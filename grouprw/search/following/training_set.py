@@ -1,0 +1,56 @@
+"""Footage as a dataset to train on, with its tracks for person labels."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from grouprw.data.readers.table import table_of
+from grouprw.data.view import View
+from grouprw.search.following.links import Link, joined
+from grouprw.storage import atomic, safe_name
+from grouprw.tracking.footage import Footage
+
+MOST_VIEWS = 12
+"""Of one sighting."""
+SURE = 0.9
+"""Two tracks get one label if a link is so sure that they are one person."""
+
+type Person = tuple[str, int]
+"""A camera and a track."""
+
+
+def write_training_set(
+    table: Path, footage: Mapping[str, Footage], names: Mapping[str, str], links: Sequence[Link]
+) -> bytes:
+    """Write the frames beside `table`, and return what it should hold. Someone alone is a group of one."""
+
+    def at_one_time(first: Person, second: Person) -> bool:
+        one, other = (footage[camera].tracked.tracks[track].frames for camera, track in (first, second))
+        return first[0] == second[0] and one[0] <= other[-1] and other[0] <= one[-1]
+
+    pairs = (
+        ((link.first.camera, first), (link.second.camera, second))
+        for link in links
+        for first, second, sure in link.people
+        if sure >= SURE
+    )
+    same, views = joined(pairs, at_one_time), list[View]()
+
+    def label(person: Person) -> str:
+        return "{}-track-{}".format(*min(same.get(person, [person])))
+
+    for number, (camera, own) in enumerate(footage.items(), 1):
+        folder, written = table.with_name("frames") / f"{number}-{safe_name(camera)}", set[int]()
+        for sighting in own.sightings:
+            frames = sorted(own.stills.keys() & sighting.clear)
+            for place in np.unique(np.linspace(0, len(frames) - 1, MOST_VIEWS).round().astype(int)):
+                picture = folder / f"{(frame := frames[place]):06}.jpg"
+                if frame not in written:
+                    written.add(frame)
+                    with atomic(picture) as file:
+                        file.write(own.stills[frame].jpeg)
+                members = own.view_of(frame, sighting.tracks).members
+                labelled = tuple(each._replace(person=label((camera, int(each.person)))) for each in members)
+                views.append(View(picture, labelled, names.get(sighting.name, labelled[0].person), camera, "train"))
+    return table_of(table, views)

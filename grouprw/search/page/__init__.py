@@ -1,0 +1,1 @@
+"""The page that `match` and `follow` write, which needs no server and no network."""
