@@ -68,7 +68,7 @@ def _write(video: Path, film: Filmed, tracks: dict[int, Track], crops: dict[int,
             lines.append(",".join(map(str, [frame, number, *box[:2], *(box[2:] - box[:2])])))
     with av.open(str(video), "w") as container:
         stream = container.add_stream("libx264", rate=10, options={"preset": "ultrafast", "crf": "20"})
-        stream.width, stream.height = film.extent
+        stream.cctx.width, stream.cctx.height = film.extent
         for frame in range(1, max(frames) + 1):
             pixels = ground.copy()
             for box, crop in sorted(frames[frame], key=lambda each: each[0][3]):

@@ -26,6 +26,7 @@ TINY = ("--config", ROOT / "tests" / "tiny.yaml")
 REMEMBERING = ("--model.loss.memory", 2, "--model.loss.scatter", 0.5)
 COLOUR = "--config", "multigrain.yaml"
 QUIET = "--wandb.mode", "disabled", "--trainer.precision", "32-true"
+HOSTILE = "=1+1<img src=x onerror=document.title='sprung'>"
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
 METHODS = {
     "random walk": ("--ckpt", "{}"),
@@ -75,6 +76,10 @@ def metrics(folder):
 def scores_in(folder):
     found = metrics(folder)
     return [found["mAP"], *found["cmc"]]
+
+
+def table(path):
+    return list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
 
 
 def rows_of(dataset):

@@ -1,24 +1,19 @@
-"""The Python API, `grouprw match` and its page."""
+"""The Python API and `grouprw match`."""
 
-import csv
-import os
 import shutil
-import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-from support import cli, refusal, rows_of, write_rows
+from support import COLOUR, HOSTILE, cli, refusal, rows_of, table, write_rows
 
 from grouprw import InputError, Matcher, Photo
 from grouprw.data.decoding import read_picture
 from grouprw.data.readers.table import read_table
 from grouprw.data.view import Member
 from grouprw.search import store
-
-HOSTILE = "=1+1<img src=x onerror=document.title='sprung'>"
 
 
 @pytest.fixture
@@ -100,31 +95,11 @@ def test_bad_queries_are_refused(query, cause, gallery):
         Matcher(config="multigrain.yaml").match(query, gallery)
 
 
-@pytest.fixture
-def page(trained, dataset, gallery):
+def test_names_stay_text_in_the_csv_and_a_foreign_page_is_kept(dataset, gallery):
     rows = rows_of(dataset)
     query = [row | {"group": HOSTILE} for row in rows if row["image"] == rows[-1]["image"]]
-    cli("match", write_rows("query", query) / "groups.csv", gallery, "--ckpt", trained / "last.ckpt", "--out", "out")
-    return Path("out/index.html")
-
-
-def test_names_stay_text_in_the_csv_and_the_page(page, gallery):
-    rows = list(csv.DictReader(Path("out/matches.csv").read_text().splitlines()))
+    cli("match", write_rows("query", query) / "groups.csv", gallery, *COLOUR, "--out", "out")
+    rows = table("out/matches.csv")
     assert [row["rank"] for row in rows] == list("12345") and rows[0]["query_group"] == f"'{HOSTILE}"
-    assert "<img src=x" not in page.read_text() and "&lt;img src=x" in page.read_text()
     Path("out/matches.csv").unlink()
     assert "from something else" in refusal("match", gallery, gallery, "--out", "out")
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_the_page_renders_in_chromium(page):
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync no-pings user-data-dir=profile window-size=1300,900 screenshot=page.png dump-dom"
-    flags += " no-sandbox" * (os.geteuid() == 0)
-    arguments = ["chromium", *(f"--{flag}" for flag in flags.split()), "--host-resolver-rules=MAP * ~NOTFOUND"]
-    dom = subprocess.run(
-        [*arguments, page.absolute().as_uri()], capture_output=True, text=True, timeout=120, check=True
-    ).stdout
-    assert "<title>grouprw matches</title>" in dom
-    assert dom.count("<img ") == dom.count('src="data:image/jpeg') == 6 and dom.count("<article>") == 5
-    assert (read_picture(Path("page.png")) < 250).any(2).mean() > 0.25  # the pictures were drawn

@@ -177,7 +177,7 @@ def test_a_matcher_that_explains_nothing_still_gives_a_page(dataset, mine):
     cli("match", query, dataset, "--ckpt", "run/last.ckpt", "--trust", "mine", "--out", "out", "--top", 2)
     rows = list(csv.DictReader(Path("out/matches.csv").read_text().splitlines()))
     assert [(row["people"], row["left_out"]) for row in rows] == [("", "")] * 8
-    assert Path("out/index.html").read_text().count("<img ") == 8
+    assert Path("out/index.html").read_text().count('"believed":') == 8
 
 
 @pytest.mark.parametrize("edited", ["mine.py", "helper.py"])

@@ -29,7 +29,7 @@ def add_commands(commands: Any) -> None:
     )
     follower.add_argument("--out", type=user_path, required=True, help="folder for the tables and index.html")
     add_model(follower)
-    repeated = {"action": "append", "default": []}
+    repeated: dict[str, Any] = {"action": "append", "default": []}
     each = "once for each source, in their order"
     follower.add_argument("--start", **repeated, help=f"such as 09:30:00 or 2027-01-31T09:30:00; {each}")
     follower.add_argument("--fps", type=float, **repeated, help=f"{FPS}; once for all, or {each}")

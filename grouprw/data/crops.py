@@ -30,8 +30,9 @@ def cut(pixels: np.ndarray, view: View, size: Size, veil: float) -> list[np.ndar
         crop = cv2.resize(pixels[y1:y2, x1:x2], fitted, interpolation=cv2.INTER_AREA)
         crops.append(np.full_like(crop, GREY) if _is_blank(crop) else crop)
     if veil and view.inverse_depth:
+        others = np.reshape(view.in_front, (-1, 4))
         for crop, box, inverse_depth in zip(crops, boxes, view.inverse_depth, strict=True):
-            _fade(crop, box, boxes[np.greater(view.inverse_depth, inverse_depth)], veil)
+            _fade(crop, box, np.concatenate([boxes[np.greater(view.inverse_depth, inverse_depth)], others]), veil)
     return crops
 
 

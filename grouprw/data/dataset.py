@@ -46,6 +46,11 @@ class Dataset:
     notes: list[str]
     """What was left out, or may flatter a result."""
 
+    @property
+    def only_trains(self) -> bool:
+        """Whether its labels put no view in the test split, as those of `grouprw follow` do not."""
+        return self.own_split and not self.test
+
     @cached_property
     def traces(self) -> frozenset[str]:
         """Of the training views. A checkpoint remembers by them what it was trained on."""

@@ -57,6 +57,8 @@ class View:
     """Where in `image` this is, in words, if it has been found there among other people."""
     seconds: tuple[float, float] | None = None
     """From when to when the group is in its footage."""
+    in_front: tuple[tuple[float, ...], ...] = ()
+    """The boxes of others who cover the members, for their occlusion masks."""
 
     def __post_init__(self) -> None:
         if len(self.members) > MAX_PEOPLE:
@@ -92,8 +94,8 @@ class View:
 
     @cached_property
     def key(self) -> str:
-        """A digest of `content`."""
-        return digest(self.content)
+        """A digest of `content`, and of who is `in_front`."""
+        return digest(self.content, *self.in_front)
 
     @property
     def outline(self) -> tuple[float, ...]:

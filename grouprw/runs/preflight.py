@@ -45,7 +45,8 @@ def report_on(settings: DataSettings) -> None:
     )
     for note in dataset.notes + task.caveats:
         print(note)
-    task.require_matches(str(settings.root))
+    if not dataset.only_trains:
+        task.require_matches(str(settings.root))
 
 
 def fill_caches(config: Config) -> None:

@@ -53,7 +53,8 @@ class Run:
         self.data = GroupDataModule.from_config(config)
         self.data.trust = trust
         dataset = self.data.dataset
-        Task(dataset.test).require_matches(str(config.data.root))
+        if not (command == "train" and dataset.only_trains):
+            Task(dataset.test).require_matches(str(config.data.root))
         dataset.require_unseen(weights.record.seen if weights else frozenset())
         inputs = {"command": command, "weights": weights.digest if weights else None}
         self.folder = RunFolder(config, dataset, inputs | sources, self.steps if command == "train" else None)
@@ -98,6 +99,8 @@ def train(config: Config, trust: frozenset[str], again: bool = True) -> RunFolde
     sections["trainer.callbacks"] = spelled_out("callbacks", config.trainer.others.get("callbacks"))
     sources = sources_of(sections) | ({} if start else starting_files(settings))
     run = Run("train", config, start, sources, None)
+    if run.data.dataset.only_trains and (config.test_untrained or not again):
+        raise InputError(f"{config.data.root} has no test split, which test_untrained and a table of runs need")
     if run.folder.finished and not again:
         return run.folder
     if not run.dry:
@@ -124,7 +127,10 @@ def train(config: Config, trust: frozenset[str], again: bool = True) -> RunFolde
         if not resume.finished:
             trainer.fit(model, run.data, ckpt_path=run.folder.checkpoint if last else None, weights_only=True)
         run.report.trained = last.record if last and resume.finished else model.record
-        trainer.test(model, run.data, verbose=False)
+        if run.data.dataset.test:
+            trainer.test(model, run.data, verbose=False)
+        else:
+            say(f"The dataset has no test split, so nothing is scored. The model is {run.folder.checkpoint}")
     return run.folder
 
 

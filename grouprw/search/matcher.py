@@ -139,8 +139,7 @@ class Matcher:
         return self._store([view.key for view in views]).describe(self._model, views, self._precision)[1]
 
     def people_of(self, footage: Footage) -> Pooled:
-        needs = self._model.needs
-        return pooled(footage, self._cached, masked=bool(needs.veil) and not needs.whole_view)
+        return pooled(footage, self._cached)
 
     def _sightings(self, footage: Footage) -> tuple[list[View], list[torch.Tensor]]:
         """A view of each group and of each person alone, and its features (n, P, D)."""

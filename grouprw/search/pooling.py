@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import batched
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from grouprw.data.view import View
 from grouprw.progress import progress
 from grouprw.tracking.footage import Footage
-from grouprw.tracking.sightings import Shot, Sighting
+from grouprw.tracking.sightings import Sighting
 
 AT_ONCE = 64
 """Shots, whose descriptions are cached together. A run that is stopped loses no more than these."""
@@ -29,20 +30,15 @@ class Pooled(NamedTuple):
     """(P, D) of single frames from their person's mean."""
 
 
-def pooled(footage: Footage, describe: Callable[[list[View]], list[Tensor]], masked: bool) -> Pooled:
-    """If crops are `masked`, whoever covers a person is described with them."""
+def pooled(footage: Footage, describe: Callable[[list[View]], list[Tensor]]) -> Pooled:
     people = [(sighting, track) for sighting in footage.sightings for track in sighting.tracks]
     sample = set(people[:: len(people) // SAMPLE + 1])
     shots = sorted(((each, shot) for each in people for shot in each[0].shots[each[1]]), key=lambda pair: pair[1].frame)
     means, weights, singles = dict[Person, Tensor](), defaultdict[Person, float](float), list[tuple[Person, Tensor]]()
 
-    def view_of(person: Person, shot: Shot) -> View:
-        return footage.view_of(shot.frame, [person[1], *(shot.in_front if masked else [])])
-
     for some in progress(list(batched(shots, AT_ONCE, strict=False)), f"Describing {footage.tracked.camera}"):
-        views = [view_of(*each) for each in some]
-        for (person, shot), view, everyone in zip(some, views, describe(views), strict=True):
-            own = everyone[view.people.index(str(person[1]))]
+        views = [replace(footage.view_of(shot.frame, [track]), in_front=shot.in_front) for (_, track), shot in some]
+        for (person, shot), (own,) in zip(some, describe(views), strict=True):
             mean = means.setdefault(person, torch.zeros_like(own))
             if own.any():
                 weights[person] += shot.clarity**0.5

@@ -26,7 +26,7 @@ def write_annotated(folder: Path, tracked: Tracked, names: Mapping[str, str]) ->
     with atomic(annotated_path(folder, tracked.camera)) as file, av.open(file, "w", format="mp4") as container:
         rate = Fraction(max(round(len(tracked.clock) / max(tracked.clock[-1], 0.04)), 1))
         stream = container.add_stream("libx264", rate, {"preset": "veryfast"}, time_base=TICK)
-        stream.width, stream.height = size
+        stream.cctx.width, stream.cctx.height = size
         for frame, pixels in tracked.source.pictures_of(range(1, len(tracked.clock) + 1)):
             _draw(pixels := np.array(pixels), tracked, frame.number, names)
             drawn = av.VideoFrame.from_ndarray(cv2.resize(pixels, size), format="rgb24")

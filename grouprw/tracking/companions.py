@@ -17,13 +17,28 @@ LEAST, CLOSEST = 0.5, 0.3
 """Two groups are joined from this probability: a blend of their pairs' mean and, by this share, their best pair's."""
 UNLIKELY = 0.01
 """An encounter that is less probable counts as none."""
+LENIENCE = 4
+"""In log-odds: how far the bar is lowered for people who may be companions."""
 
 type Group = frozenset[int]
+type Spells = defaultdict[int, list[tuple[int, int, int]]]
+"""For each track, the steps at which it enters and leaves each group, and that group's number."""
 
 
 def companions(tracks: Mapping[int, Track], clock: np.ndarray, width: float) -> dict[int, np.ndarray]:
     """For each track, (T,) the number of its group in each of its frames, from 1, or 0 where it is alone."""
-    spells = group_spells(encounters_of(paths_of(tracks, clock, width)), WEIGHTS)
+    return _numbered(tracks, clock, group_spells(encounters_of(paths_of(tracks, clock, width)), WEIGHTS))
+
+
+def possible_companions(
+    tracks: Mapping[int, Track], clock: np.ndarray, width: float, alone: set[int]
+) -> dict[int, np.ndarray]:
+    """The same on a much lower bar, among the tracks that are `alone`."""
+    paths = {number: path for number, path in paths_of(tracks, clock, width).items() if number in alone}
+    return _numbered(tracks, clock, group_spells(encounters_of(paths), np.r_[WEIGHTS[0] + LENIENCE, WEIGHTS[1:]]))
+
+
+def _numbered(tracks: Mapping[int, Track], clock: np.ndarray, spells: Spells) -> dict[int, np.ndarray]:
     numbers = {}
     for number, track in tracks.items():
         steps, numbers[number] = steps_of(clock[track.frames - 1]), np.zeros(len(track.frames), int)
@@ -32,8 +47,7 @@ def companions(tracks: Mapping[int, Track], clock: np.ndarray, width: float) -> 
     return numbers
 
 
-def group_spells(encounters: Iterable[Encounter], weights: np.ndarray) -> defaultdict[int, list[tuple[int, int, int]]]:
-    """For each track, the steps at which it enters and leaves each group, and that group's number."""
+def group_spells(encounters: Iterable[Encounter], weights: np.ndarray) -> Spells:
     changes = defaultdict[int, list[tuple[bool, Encounter, float]]](list)
     for encounter in encounters:
         if (probability := float(expit(encounter.cues @ weights))) >= UNLIKELY:

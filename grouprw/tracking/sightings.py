@@ -32,8 +32,10 @@ class Shot(NamedTuple):
     frame: int
     clarity: float
     """From 0 to 1."""
-    in_front: list[int]
-    """The tracks that cover some of the person."""
+    visible: float
+    """The share of the box that is not covered."""
+    in_front: tuple[tuple[float, ...], ...]
+    """The boxes that cover the rest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class Sighting:
     camera: str
     name: str
     """As `grouprw track` names the group, and empty for someone alone."""
+    doubtful: bool
+    """Whether its members may be strangers."""
     frames: tuple[int, int]
     """The first and the last."""
     seconds: tuple[float, float]
@@ -84,7 +88,8 @@ def sightings_of(tracked: Tracked, extent: tuple[int, int], lost: set[int]) -> l
         shots = {number: _clearest(everyone.shots(number, own)) for number, own in sorted(members.items())}
         clear = everyone.clear_for(list(members), reduce(np.intersect1d, members.values()))
         seconds = float(tracked.clock[ends[0] - 1]), float(tracked.clock[ends[1] - 1])
-        sightings.append(Sighting(tracked.camera, tracked.name_of(group), ends, seconds, shots, clear))
+        name, doubtful = tracked.name_of(group), group in tracked.doubtful
+        sightings.append(Sighting(tracked.camera, name, doubtful, ends, seconds, shots, clear))
     return sorted(sightings, key=lambda sighting: (sighting.frames, sighting.tracks))
 
 
@@ -146,14 +151,15 @@ class _Clarity:
 
     def _judged(self, frame: int) -> Iterator[tuple[int, Shot]]:
         present = self.tracked.boxes_in(frame, self.extent)
-        numbers, boxes = np.array(list(present)), np.array(list(present.values()))
+        boxes = np.array(list(present.values()))
         common = np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - np.maximum(boxes[:, None, :2], boxes[:, :2])
         sides = boxes[:, 2:] - boxes[:, :2]
         covered = common.clip(0).prod(2) / sides.prod(1).clip(1)[:, None] * (1 - np.eye(len(boxes)))
         nearer = boxes[:, 3] > boxes[:, 3, None]
         clarity = (1 - covered * np.where(nearer, 1, BEHIND)).prod(1) ** 2 * (sides[:, 1] / TALL).clip(max=1)
         clarity *= np.where((boxes[:, :2] < 2).any(1) | (boxes[:, 2:] > np.subtract(self.extent, 2)).any(1), CUT, 1)
-        for number, clear, hiding in zip(present, clarity.tolist(), nearer & (covered > 0.1), strict=True):
-            detected = self.tracks[number].detected
-            sure = 1 if detected is None or frame in detected else UNDETECTED
-            yield number, Shot(frame, clear * sure + 1e-6, numbers[hiding].tolist()[: MAX_PEOPLE - 1])
+        visible = (1 - covered * nearer).prod(1).tolist()
+        for place, number in enumerate(present):
+            detected, in_front = self.tracks[number].detected, boxes[nearer[place] & (covered[place] > 0)].tolist()
+            clear = float(clarity[place]) * (1 if detected is None or frame in detected else UNDETECTED) + 1e-6
+            yield number, Shot(frame, clear, visible[place], tuple(map(tuple, in_front)))

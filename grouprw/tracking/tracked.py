@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from grouprw.data.settings import DetectorSettings
 from grouprw.errors import InputError
 from grouprw.spreadsheet import write_csv
 from grouprw.storage import atomic, require_new, user_path
-from grouprw.tracking.companions import companions
+from grouprw.tracking.companions import companions, possible_companions
 from grouprw.tracking.settings import INTERVAL, THRESHOLD
 from grouprw.tracking.sources import Source, open_source
 from grouprw.tracking.tracker import track_people
@@ -34,6 +35,8 @@ class Tracked:
     """For each track, the number of its group in each of its frames, or 0 where it is alone."""
     warnings: list[str]
     """What could not be read."""
+    doubtful: frozenset[int] = frozenset()
+    """The groups that `with_doubtful` has added."""
 
     @property
     def camera(self) -> str:
@@ -51,6 +54,21 @@ class Tracked:
         numbers, first, last = self._spans
         around = numbers[(first <= frame) & (frame <= last)].tolist()
         return {number: box for number in around if (box := self.tracks[number].box_in(frame, extent))}
+
+    def with_doubtful(self) -> Self:
+        """With groups of those who are always alone, but may be companions. A link can show that they are."""
+        alone = {number for number, own in self.groups.items() if not own.any()}
+        possible = possible_companions(self.tracks, self.clock, self.source.extent()[0], alone)
+        last = max((int(own.max()) for own in self.groups.values()), default=0)
+        groups = {number: np.where(own, last + own, self.groups[number]) for number, own in possible.items()}
+        added = {group for number in alone for group in np.unique(groups[number]).tolist()} - {0}
+        return replace(self, groups=groups, doubtful=frozenset(added))
+
+    def settled(self, linked: Container[str]) -> Self:
+        """Without the doubtful groups, but for those that are `linked`."""
+        strangers = [group for group in self.doubtful if self.name_of(group) not in linked]
+        groups = {number: np.where(np.isin(own, strangers), 0, own) for number, own in self.groups.items()}
+        return replace(self, groups=groups, doubtful=frozenset())
 
     def __str__(self) -> str:
         groups = {group for own in self.groups.values() for group in np.unique(own).tolist()} - {0}

@@ -34,7 +34,8 @@ class Report(Callback):
         self.untrained: Mapping[str, Any] | None = None
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
-        self.data.task("test")  # a depth model or a detector that cannot be had should stop a run before it trains
+        if self.data.dataset.test:
+            self.data.task("test")  # a depth model or a detector that cannot be had should stop a run before it trains
 
     def on_test_end(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, GroupReID)

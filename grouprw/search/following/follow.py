@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime, time
+from itertools import zip_longest
 
 from grouprw.data.settings import DETECTOR
 from grouprw.errors import InputError
@@ -43,13 +44,13 @@ def follow(
     for name, given in (("start", starts), ("fps", rates), ("tracks", tracks)):
         if given and len(given) != len(listed):
             raise InputError(f"{name} has to be given once for each of the {len(listed)} sources, in their order")
-    clock, options = starts_of(starts), list(zip(listed, rates or [None] * len(listed), strict=True))
-    _check([each.source if isinstance(each, Tracked) else open_source(user_path(each), rate) for each, rate in options])
+    clock, options = starts_of(starts), list(zip_longest(listed, rates, tracks))
+    _check([x.source if isinstance(x, Tracked) else open_source(user_path(x), rate) for x, rate, _ in options])
     matcher, cameras = Matcher(checkpoint, config=config, trust=trust), []
-    for (source, rate), file in zip(options, tracks or [None] * len(listed), strict=True):
+    for source, rate, file in options:
         if not isinstance(source, Tracked):
             source = track(source, fps=rate, tracks=file, detector=detector, threshold=threshold, interval=interval)
-        cameras.append(Footage(source))
+        cameras.append(Footage(source.with_doubtful()))
     links = possible_links([(footage.tracked, matcher.people_of(footage)) for footage in cameras])
     return Followed(cameras, links, clock)
 

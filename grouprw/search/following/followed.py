@@ -26,22 +26,25 @@ class Followed:
 
     def __init__(self, footage: Sequence[Footage], possible: Sequence[Link], starts: Sequence[datetime]) -> None:
         self.footage = {each.tracked.camera: each for each in footage}
-        self.cameras = [each.tracked for each in footage]
         self.starts = dict(zip(self.footage, starts, strict=False))
         self.warnings = [warning for each in footage for warning in each.warnings]
         same = joined(((link.first, link.second) for link in possible if link.probability >= LINKED), at_one_time)
         believed = [link.probability >= LINKED and link.second in same[link.first] for link in possible]
         self.links = [link for link, kept in zip(possible, believed, strict=True) if kept]
         """The likeliest first."""
-        self.doubts = [link for link, kept in zip(possible, believed, strict=True) if not kept]
+        linked = {sighting for link in self.links for sighting in (link.first, link.second)}
+        seen = [x for each in footage for x in each.sightings if x.name and (x in linked or not x.doubtful)]
+        known, others = set(seen), (link for link, kept in zip(possible, believed, strict=True) if not kept)
+        self.doubts = [link for link in others if {link.first, link.second} <= known]
         """The links that are possible, and have not been made."""
         self.groups: dict[str, list[Sighting]] = {}
         """Each group's sightings. It is named after the first."""
         self.names: dict[str, str] = {}
-        for sighting in (sighting for each in footage for sighting in each.sightings if sighting.name):
+        for sighting in seen:
             name = self.names.setdefault(sighting.name, sighting.name)
             self.names |= {other.name: name for other in same.get(sighting, ())}
             self.groups.setdefault(name, []).append(sighting)
+        self.cameras = [each.tracked.settled(self.names) for each in footage]
 
     def __str__(self) -> str:
         again = {name: own for name, own in self.groups.items() if len(own) > 1}

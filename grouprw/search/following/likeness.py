@@ -30,12 +30,15 @@ def steadied(features: Tensor, deviations: Tensor) -> Tensor:
 
 
 class Likeness:
-    """Of the people of some cameras, in their order. `spans` (N, 2) holds their tracks' first and last frames."""
+    """Of the people of some cameras, in their order.
 
-    def __init__(self, cameras: Sequence[Pooled], tracks: Tensor, spans: Tensor) -> None:
+    `spans` (N, 2) holds their tracks' first and last frames, and `visible` (N,) how much of them their frames show.
+    """
+
+    def __init__(self, cameras: Sequence[Pooled], tracks: Tensor, spans: Tensor, visible: Tensor) -> None:
         features = torch.stack([own.flatten() for camera in cameras for own in camera.features.values()])
         self.cameras = torch.repeat_interleave(torch.tensor([len(camera.features) for camera in cameras]))
-        self.tracks, self.spans, self.shown = tracks, spans, features.any(1)
+        self.tracks, self.spans, self.visible, self.shown = tracks, spans, visible, features.any(1)
         self.members = (self.cameras[:, None] == torch.arange(len(cameras))).float() * self.shown[:, None]
         shares = self.members + OTHER_CAMERAS * self.shown[:, None] / self.shown.sum().clamp(min=1)
         features -= (shares.T @ features / shares.sum(0).clamp(min=1e-9)[:, None])[self.cameras]

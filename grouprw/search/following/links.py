@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -75,14 +76,16 @@ def possible_links(cameras: Sequence[tuple[Tracked, Pooled]]) -> list[Link]:
         tries = max(counts[first.camera], counts[second.camera])
         if (log_odds := ratio + PRIOR - math.log(tries)) > -7:
             links.append(Link(first, second, log_odds, [(first.tracks[i], second.tracks[j], p) for i, j, p in people]))
-    return sorted((link for link in _against_rivals(links) if link.probability >= POSSIBLE), key=lambda x: -x.log_odds)
+    return sorted((link for link in against_rivals(links) if link.probability >= POSSIBLE), key=lambda x: -x.log_odds)
 
 
 def _candidates(cameras: Sequence[tuple[Tracked, Pooled]]) -> Iterator[tuple[Sighting, Sighting, np.ndarray]]:
     """The pairs of groups in which two people have some likeness, with all their people's ratios."""
     people = [(each, track, tracked.tracks[track]) for tracked, own in cameras for each, track in own.features]
     spans = torch.tensor([track.frames[[0, -1]].tolist() for *_, track in people])
-    likeness = Likeness([own for _, own in cameras], torch.tensor([number for _, number, _ in people]), spans)
+    visible = torch.tensor([fmean(shot.visible for shot in each.shots[number]) for each, number, _ in people])
+    numbers = torch.tensor([number for _, number, _ in people])
+    likeness = Likeness([own for _, own in cameras], numbers, spans, visible)
     members = torch.tensor([place for place, (each, *_) in enumerate(people) if each.name])
     groups = list(dict.fromkeys(each for each, *_ in people if each.name))
     sizes = torch.tensor([len(each.tracks) for each in groups])
@@ -91,11 +94,11 @@ def _candidates(cameras: Sequence[tuple[Tracked, Pooled]]) -> Iterator[tuple[Sig
     ratios = torch.cat([likeness.log_ratios(rows, members) for rows in members.split(ROWS)])
     alike = scatter((scatter(ratios, owners, dim=1, reduce="max") > -1).float(), owners) >= 2
     for i, j in (alike & alike.T).triu(1).nonzero().tolist():
-        if not at_one_time(groups[i], groups[j]):
+        if not (at_one_time(groups[i], groups[j]) or (groups[i].doubtful and groups[j].doubtful)):
             yield groups[i], groups[j], ratios[places[i], places[j]].numpy()
 
 
-def _against_rivals(links: Sequence[Link]) -> Iterator[Link]:
+def against_rivals(links: Sequence[Link]) -> Iterator[Link]:
     """A group that resembles two others under one camera is at most one of them, unless those two are one as well."""
     odds = defaultdict[Sighting, dict[Sighting, float]](dict)
     for link in links:

@@ -52,5 +52,6 @@ def write_training_set(
                         file.write(own.stills[frame].jpeg)
                 members = own.view_of(frame, sighting.tracks).members
                 labelled = tuple(each._replace(person=label((camera, int(each.person)))) for each in members)
-                views.append(View(picture, labelled, names.get(sighting.name, labelled[0].person), camera, "train"))
+                group = names.get(sighting.name) or label((camera, sighting.tracks[0]))
+                views.append(View(picture, labelled, group, camera, "train"))
     return table_of(table, views)

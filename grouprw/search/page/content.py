@@ -53,7 +53,7 @@ class Content(NamedTuple):
     def views(self) -> list[View]:
         pairs = (pair for entry in self.entries for pair in (*entry.shown, *entry.others))
         seen = (view for entry in self.entries for view in entry.views)
-        return list(dict.fromkeys([*seen, *(view for pair in pairs for view in pair[:2])]))  # type: ignore[list-item]
+        return list(dict.fromkeys([*seen, *(view for pair in pairs for view in pair[:2])]))
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
