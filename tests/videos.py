@@ -22,8 +22,8 @@ def walk(path, parties, camera=1):
         for place, person in enumerate(people):
             number = person + 100 * seen.count(person)
             seen.append(person)
-            for step in range(FRAMES):
-                if step % 10 == 0:
+            for step in range(person % 3 * 3, FRAMES):
+                if step % 10 == 0 or step < 10:
                     crop = cv2.resize(PEOPLE.crop(PEOPLE.names[person], camera, rng), (WIDE, HIGH))
                 x = 10 + 5 * step + 30 * place
                 frames[start + step, row : row + HIGH, x : x + WIDE] = crop

@@ -29,6 +29,10 @@ class Pooled(NamedTuple):
     deviations: list[Tensor]
     """(P, D) of single frames from their person's mean."""
 
+    @property
+    def sightings(self) -> list[Sighting]:
+        return sorted({each for each, _ in self.features}, key=lambda each: (each.frames, each.tracks))
+
 
 def pooled(footage: Footage, describe: Callable[[list[View]], list[Tensor]]) -> Pooled:
     people = [(sighting, track) for sighting in footage.sightings for track in sighting.tracks]

@@ -14,8 +14,11 @@ OTHER_CAMERAS, OTHER_PEOPLE = 0.5, 4
 """In people: the weight of all cameras in one camera's mean, and of a camera's spread in that of one person."""
 ACROSS, WITHIN = (3.3, 5.3, -6.4), (3.0, 1.0, -2.5)
 """The log-likelihood ratio under two cameras and under one: the weights of its two cues, and a constant."""
+AGAIN = 1
+"""The odds that someone is also among a camera's other people."""
 CERTAIN = 30
 ROWS = 512
+"""People who are compared with everyone at once."""
 
 
 def steadied(features: Tensor, deviations: Tensor) -> Tensor:
@@ -46,6 +49,14 @@ class Likeness:
             features = steadied(features, torch.stack(deviations))
         self.features, self.lengths = features, features.norm(dim=1).clamp(min=1e-6)
 
+    def among(self, people: Tensor) -> Tensor:
+        """(n, n) `log_ratios`, lowered where one of two people also resembles someone who is seen with the other."""
+        everyone = torch.arange(len(self.features))
+        rivals = self._known(everyone, people)[1] * AGAIN / self.members.sum(0).clamp(min=1)[self.cameras, None]
+        blocks = (self.log_ratios(rows, everyone) for rows in people.split(ROWS))
+        ratios = torch.cat([block[:, people] - (block.exp() @ rivals).log1p() for block in blocks])
+        return ratios.minimum(ratios.T)
+
     def log_ratios(self, rows: Tensor, columns: Tensor) -> Tensor:
         """(n, m) of one person to two. The tracks decide it for those who are one track, or are seen at one time."""
         cosines, distances = self._compared(rows, columns)
@@ -56,6 +67,8 @@ class Likeness:
         across, within = (a * standard + b * nearness + c for a, b, c in (ACROSS, WITHIN))
         same, different = self._known(rows, columns)
         ratios = torch.where(first == second, within, across).clamp(-CERTAIN, CERTAIN)
+        # Two people who are both covered look alike for that alone.
+        ratios = ratios.minimum(ratios * self.visible[rows, None] * self.visible[columns])
         blank = ~(self.shown[rows, None] & self.shown[columns])
         return ratios.masked_fill(different | blank, -CERTAIN).masked_fill(same, CERTAIN)
 
@@ -77,8 +90,8 @@ class Likeness:
 
     def _compared(self, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
         """(n, m) cosines and square distances."""
-        others = self.features if len(columns) == len(self.features) else self.features[columns]
-        products, first, second = self.features[rows] @ others.T, self.lengths[rows, None], self.lengths[columns]
+        products = self.features[rows] @ self.features.T
+        products, first, second = products[:, columns], self.lengths[rows, None], self.lengths[columns]
         return products / first / second, (first**2 + second**2 - 2 * products).clamp(min=1e-5)
 
     def _known(self, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:

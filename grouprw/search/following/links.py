@@ -14,14 +14,14 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit, gammaln, logsumexp
 from torch_geometric.utils import scatter
 
-from grouprw.search.following.likeness import ROWS, Likeness
+from grouprw.search.following.likeness import Likeness
 from grouprw.search.pooling import Pooled
 from grouprw.tracking.sightings import Sighting
 from grouprw.tracking.tracked import Tracked
 
 CEILING = 4.9
 """The most log-odds that one person's likeness gives, since people do dress alike."""
-CHANGE, PRIOR = 1.15, -0.8
+CHANGE, PRIOR = 1.15, -1.2
 """The log-odds that each person without a counterpart costs, and those of a group being under a camera again."""
 LINKED, POSSIBLE = 0.8, 0.1
 """The least probability of a link that is believed, and of one that is worth showing."""
@@ -69,7 +69,7 @@ def at_one_time(first: Sighting, second: Sighting) -> bool:
 
 def possible_links(cameras: Sequence[tuple[Tracked, Pooled]]) -> list[Link]:
     """The likeliest first."""
-    counts = Counter(each.camera for each in {each for _, own in cameras for each, _ in own.features} if each.name)
+    counts = Counter(each.camera for _, own in cameras for each in own.sightings if each.name)
     links = []
     for first, second, ratios in _candidates(cameras) if counts.total() > 1 else ():
         ratio, people = group_ratio(ratios)
@@ -86,12 +86,13 @@ def _candidates(cameras: Sequence[tuple[Tracked, Pooled]]) -> Iterator[tuple[Sig
     visible = torch.tensor([fmean(shot.visible for shot in each.shots[number]) for each, number, _ in people])
     numbers = torch.tensor([number for _, number, _ in people])
     likeness = Likeness([own for _, own in cameras], numbers, spans, visible)
-    members = torch.tensor([place for place, (each, *_) in enumerate(people) if each.name])
-    groups = list(dict.fromkeys(each for each, *_ in people if each.name))
+    place_of = {(each, number): place for place, (each, number, _) in enumerate(people)}
+    groups = [each for _, own in cameras for each in own.sightings if each.name]
+    members = torch.tensor([place_of[each, number] for each in groups for number in each.tracks])
     sizes = torch.tensor([len(each.tracks) for each in groups])
     owners, ends = torch.repeat_interleave(sizes), sizes.cumsum(0).tolist()
     places = [slice(end - len(each.tracks), end) for each, end in zip(groups, ends, strict=True)]
-    ratios = torch.cat([likeness.log_ratios(rows, members) for rows in members.split(ROWS)])
+    ratios = likeness.among(members)
     alike = scatter((scatter(ratios, owners, dim=1, reduce="max") > -1).float(), owners) >= 2
     for i, j in (alike & alike.T).triu(1).nonzero().tolist():
         if not (at_one_time(groups[i], groups[j]) or (groups[i].doubtful and groups[j].doubtful)):
