@@ -10,6 +10,7 @@ import torch
 
 from benchmarks import (
     accuracy,
+    adaptation,
     commands,
     companions,
     earnings,
@@ -27,7 +28,8 @@ from benchmarks.harness import DEVICE, PRECISION
 
 SPEED = [*randomwalk.CASES, *multigrain.CASES, *graphs.CASES, *commands.CASES, *scale.CASES]
 ACCURACY = [*accuracy.CASES, *frames.CASES, *transfer.CASES, *earnings.CASES, *untrained.CASES]
-CASES = {case.__name__: case for case in SPEED + ACCURACY + tracking.CASES + companions.CASES + links.CASES}
+FOOTAGE = [*tracking.CASES, *companions.CASES, *links.CASES, *adaptation.CASES]
+CASES = {case.__name__: case for case in SPEED + ACCURACY + FOOTAGE}
 
 
 def _absolute(path: str) -> Path:
@@ -47,7 +49,7 @@ def main() -> None:
     parser.add_argument("--pets", type=_absolute, help="folder of PETS frames and people.csv")
     parser.add_argument("--fps", type=float, help="frames a second of the footage in --tests")
     parser.add_argument("--crops", type=_absolute, help="folder of person crops, named PERSON_CAMERA_INDEX.jpg")
-    parser.add_argument("--seeds", nargs=2, type=int, default=[100, 120], help="the first scene, and one past the last")
+    parser.add_argument("--seeds", nargs=2, type=int, default=[100, 116], help="the first scene, and one past the last")
     parser.add_argument("--plot", type=_absolute, help="the SVG file for reliability diagrams")
     options = parser.parse_args()
     cv2.setNumThreads(0)

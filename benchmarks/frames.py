@@ -104,13 +104,19 @@ def _regrouped(frames: list[View], features: list[torch.Tensor], seed: int) -> I
 
 
 @cache
-def _described_pets(model: GroupReID, folder: Path) -> tuple[list[View], list[torch.Tensor]]:
-    return described_by(model, _pets(folder, "track"))
+def _described_pets(model: GroupReID, folder: Path, late: bool) -> tuple[list[View], list[torch.Tensor]]:
+    frames = _pets(folder, "track")
+    return described_by(model, frames[len(frames) // 2 + 1 :] if late else frames)
 
 
-def pets_groups(model: GroupReID, folder: Path, merged: bool) -> list[Iterator[tuple[View, torch.Tensor]]]:
-    """Ten draws. Unless the tracks of one person are `merged`, two groups can be the very same people."""
-    frames, features = _described_pets(model, folder)
+def pets_groups(
+    model: GroupReID, folder: Path, merged: bool, late: bool = False
+) -> list[Iterator[tuple[View, torch.Tensor]]]:
+    """Ten draws, from all frames or from the `late` half.
+
+    Unless the tracks of one person are `merged`, two groups can be the very same people.
+    """
+    frames, features = _described_pets(model, folder, late)
     if merged:
         members = (
             [each._replace(person=SAME_PERSON.get(each.person, each.person)) for each in frame.members]

@@ -18,11 +18,15 @@ for _name in ("GROUPRW_CACHE", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DAT
 for _name in [name for name in os.environ if name.startswith("SLURM_") or name == "WANDB_API_KEY"]:
     del os.environ[_name]
 
+import cv2  # noqa: E402
+import numpy as np  # noqa: E402
 import pytest  # noqa: E402
-from support import TINY, cli, python_in, save_tiny_detector, save_tiny_dpt  # noqa: E402
+import torch  # noqa: E402
+from support import TINY, cli, python_in, save_tiny_detector, save_tiny_dpt, write_video  # noqa: E402
 
 from grouprw.data.synthetic.compose import compose  # noqa: E402
 from grouprw.data.synthetic.demo import DrawnPeople  # noqa: E402
+from grouprw.perception.detector import PersonDetector  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -67,3 +71,25 @@ def tiny_dpt(tmp_path_factory):
 def tiny_detector(tmp_path_factory):
     """The folder of a real DETR with random weights, which finds somebody in any picture at a threshold of 0."""
     return save_tiny_detector(tmp_path_factory.mktemp("detector"))
+
+
+@pytest.fixture
+def blobs(tiny_detector, monkeypatch):
+    """The options for a detector that takes each bright patch for a person, and a list that counts its pictures."""
+
+    def predict_step(self, batch):
+        for picture in batch:
+            seen.append(1)
+            x, y, wide, high, _ = cv2.connectedComponentsWithStats((picture.amax(0) > 100).byte().numpy())[2][1:].T
+            yield torch.from_numpy(np.c_[x, y, x + wide, y + high, np.ones(len(x))] / [320, 240, 320, 240, 1])
+
+    seen = []
+    monkeypatch.setenv("GROUPRW_CACHE", "cache")
+    monkeypatch.setattr(PersonDetector, "preprocess", lambda self, pixels: torch.from_numpy(pixels).permute(2, 0, 1))
+    monkeypatch.setattr(PersonDetector, "predict_step", predict_step)
+    frames = np.zeros((80, 240, 320, 3), np.uint8)
+    for number, frame in enumerate(frames):
+        for x, y, colour in ((3 * number, 20, 0), (26 + 3 * number, 20, 1), (290 - 3 * number, 180, 2)):
+            frame[y : y + 46, x + 2 : x + 18, colour] = 255
+    write_video("=hall.mp4", frames)
+    return ("=hall.mp4", "--detector", tiny_detector), seen

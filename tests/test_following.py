@@ -1,12 +1,13 @@
 """`grouprw follow`, and footage in `grouprw match`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
-from support import COLOUR, TINY, cli, record, refusal, table, write_video
+from support import COLOUR, TINY, cli, python_in, record, refusal, table, write_video
 from videos import two_cameras, walk
 
 from grouprw import InputError, Matcher, Photo, Tracked, follow, track
@@ -48,7 +49,7 @@ def test_the_command_links_a_group_names_its_people_and_overwrites_nothing(camer
     with av.open("out/hall-annotated.mp4") as video:
         frames = list(video.decode(video=0))
     assert [frame.time for frame in frames] == pytest.approx(np.arange(120) / 10)
-    left_edge = frames[0].to_ndarray(format="rgb24")[30:70, 9].astype(int)
+    left_edge = frames[20].to_ndarray(format="rgb24")[30:70, 109].astype(int)
     assert np.ptp(left_edge, axis=1).mean() > 40
     assert "may hold your corrections" in refusal(*words(cameras, "--out", "out"))
 
@@ -165,6 +166,28 @@ def test_the_next_clearest_frame_takes_the_place_of_a_damaged_one(cameras):
     Path(f"frames/{(lost := Footage(tracked).sightings[1].cover)}.jpg").write_bytes(b"")
     footage = Footage(tracked)
     assert len(footage.sightings) == 3 and lost not in footage.stills and f"frame {lost} is" in footage.warnings[0]
+
+
+def test_a_folder_of_videos_is_a_gallery_and_one_that_is_damaged_is_named(blobs, capsys):
+    (name, *detector), _ = blobs
+    Path("videos").mkdir()
+    Path("videos", name).hardlink_to(name)
+    Path("videos/cut.mp4").write_text("no video")
+    cli("match", name, "videos", *detector, *COLOUR, "--fps", 20, "--out", "out")
+    printed = capsys.readouterr().out
+    assert "cut.mp4 is not a video" in printed and "(group =hall-1, from 0.0 to 4.0 s" in printed
+    assert [(row["query_group"], row["gallery_group"]) for row in table("out/matches.csv")] == [
+        ("'=hall-1", ""),
+        ("", "'=hall-1"),
+    ]
+
+
+def test_the_documented_example_runs(blobs, tiny_detector, monkeypatch):
+    for name in ("hall.mp4", "door.mp4"):
+        Path(name).hardlink_to(blobs[0][0])
+    monkeypatch.setattr("grouprw.follow", partial(follow, detector=str(tiny_detector), **BY_COLOUR), raising=False)
+    exec(python_in("docs/following.md"), {})
+    assert {row["camera"] for row in table("followed/tracks.csv")} == {"hall", "door"}
 
 
 def test_a_picture_finds_its_group_in_a_video(cameras):

@@ -29,7 +29,8 @@ def test_the_ratios_of_people_agree_with_a_loop(monkeypatch):
     features, starts = rng.normal(size=(9, 20)), rng.integers(20, size=9)
     sides = [Pooled(dict(enumerate(torch.tensor(x[:, None]).float())), []) for x in (features[:5], features[5:])]
     everyone, spans = torch.arange(9), torch.tensor(np.c_[starts, starts + 7])
-    found = Likeness(sides, everyone, spans, torch.ones(9)).log_ratios(everyone, everyone)
+    judged = Likeness(sides, everyone, spans, visible := torch.linspace(0.5, 1, 9))
+    found, among = judged.log_ratios(everyone, everyone), judged.among(everyone[1:])
 
     of = [[j for j in range(9) if cameras[j] == camera] for camera in (0, 1)]
     extra = likeness.OTHER_CAMERAS
@@ -46,8 +47,15 @@ def test_the_ratios_of_people_agree_with_a_loop(monkeypatch):
         usual = np.mean([each for k in of[cameras[i]] for each in squares(k, camera)])
         return np.mean(squares(i, camera) + [usual] * likeness.OTHER_PEOPLE)
 
+    def seen_with(i):
+        return [j for j in of[cameras[i]] if j != i and abs(starts[i] - starts[j]) <= 7]
+
     def distances(i):
-        return [np.square(x[i] - x[j]).sum() for j in of[cameras[i]] if j != i and abs(starts[i] - starts[j]) <= 7]
+        return [np.square(x[i] - x[j]).sum() for j in seen_with(i)]
+
+    def discounted(i, j):
+        rivals = sum(math.exp(found[i, k]) for k in seen_with(j)) * likeness.AGAIN / len(of[cameras[j]])
+        return float(found[i, j]) - math.log1p(rivals)
 
     def apart(i):
         return np.mean([*distances(i), np.mean([each for k in of[cameras[i]] for each in distances(k)])])
@@ -58,8 +66,10 @@ def test_the_ratios_of_people_agree_with_a_loop(monkeypatch):
             math.log(math.sqrt(apart(i) * apart(j)) / np.square(x[i] - x[j]).sum()),
         ]
         expected = np.dot([*cues, 1], likeness.WITHIN if cameras[i] == cameras[j] else likeness.ACROSS)
-        together = cameras[i] == cameras[j] and abs(starts[i] - starts[j]) <= 7
-        assert found[i, j] == pytest.approx(-likeness.CERTAIN if together else expected, abs=1e-3)
+        expected *= float(visible[i] * visible[j]) if expected > 0 else 1
+        assert found[i, j] == pytest.approx(-likeness.CERTAIN if j in seen_with(i) else expected, abs=1e-3)
+        if i and j:
+            assert among[i - 1, j - 1] == pytest.approx(min(discounted(i, j), discounted(j, i)), abs=1e-3)
 
 
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (2, 4), (4, 3), (4, 4), (2, 5)])

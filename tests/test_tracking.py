@@ -4,11 +4,9 @@ import csv
 from itertools import combinations
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
-import torch
-from support import cli, refusal, write_video
+from support import cli, refusal
 
 from grouprw import track
 from grouprw.data.settings import DetectorSettings
@@ -114,28 +112,6 @@ def test_a_track_reaches_half_way_to_the_keyframes_without_it_and_ends_after_a_l
 
 def test_one_sighting_or_a_doubtful_thing_is_no_track():
     assert link(keyframes_of([[None, 100, None]]), 0.8) == link(keyframes_of([[100] * 5], confidence=0.85), 0.8) == {}
-
-
-@pytest.fixture
-def blobs(tiny_detector, monkeypatch):
-    """The options for a detector that takes each bright patch for a person, and a list that counts its pictures."""
-
-    def predict_step(self, batch):
-        for picture in batch:
-            seen.append(1)
-            x, y, wide, high, _ = cv2.connectedComponentsWithStats((picture.amax(0) > 100).byte().numpy())[2][1:].T
-            yield torch.from_numpy(np.c_[x, y, x + wide, y + high, np.ones(len(x))] / [320, 240, 320, 240, 1])
-
-    seen = []
-    monkeypatch.setenv("GROUPRW_CACHE", "cache")
-    monkeypatch.setattr(PersonDetector, "preprocess", lambda self, pixels: torch.from_numpy(pixels).permute(2, 0, 1))
-    monkeypatch.setattr(PersonDetector, "predict_step", predict_step)
-    frames = np.zeros((80, 240, 320, 3), np.uint8)
-    for number, frame in enumerate(frames):
-        for x, y, colour in ((3 * number, 20, 0), (26 + 3 * number, 20, 1), (290 - 3 * number, 180, 2)):
-            frame[y : y + 46, x + 2 : x + 18, colour] = 255
-    write_video("=hall.mp4", frames)
-    return ("=hall.mp4", "--detector", tiny_detector), seen
 
 
 def test_the_command_writes_tracks_and_groups_and_overwrites_nothing(blobs, capsys):

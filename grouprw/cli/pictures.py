@@ -75,7 +75,6 @@ def match(options: argparse.Namespace) -> None:
     if (options.out / "index.html").exists() and not (options.out / "matches.csv").exists():
         raise InputError(f"{options.out} already holds an index.html from something else; choose another --out")
     from grouprw.search.matcher import Matcher
-    from grouprw.tracking import tracked, video
 
     matcher = Matcher(
         options.ckpt,
@@ -84,10 +83,7 @@ def match(options: argparse.Namespace) -> None:
         threshold=options.threshold,
         trust=options.trust,
     )
-    query, gallery = (
-        tracked.track(side, fps=options.fps, detector=options.detector) if video.is_named_as_one(side) else side
-        for side in (options.query, options.gallery)
-    )
+    query, gallery = (matcher.describe(side, options.fps) for side in (options.query, options.gallery))
     matches = matcher.match(query, gallery, options.top)
     matches.save(options.out)
     print(f"{matches}\nOpen {options.out / 'index.html'}")

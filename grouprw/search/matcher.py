@@ -16,7 +16,7 @@ from grouprw.data.copies import Footprints
 from grouprw.data.pictures import list_pictures
 from grouprw.data.settings import DETECTOR, DetectorSettings
 from grouprw.data.view import View
-from grouprw.errors import InputError
+from grouprw.errors import InputError, ModelUnavailable
 from grouprw.evaluation.answers import answers
 from grouprw.hardware import default_device, fastest_precision
 from grouprw.models.descriptions import Descriptions
@@ -95,31 +95,34 @@ class Matcher:
             self._precision,
             code_version(),
         )
-        self._opened: dict[Path, tuple[Stamps, Described]] = {}
+        self._opened: dict[tuple[Path, float | None], tuple[Stamps, Described]] = {}
 
     @cached_property
     def _detector(self) -> PersonDetector:
         return PersonDetector(self._detector_settings).to(self._model.device)
 
-    def describe(self, source: Source) -> Described:
-        """Find and describe the people of a source. A folder's or a groups.csv's descriptions are cached on disk."""
+    def describe(self, source: Source, fps: float | None = None) -> Described:
+        """Find and describe the people of a source. A folder's or a groups.csv's descriptions are cached on disk.
+
+        `fps` takes the place of a video's own rate.
+        """
         path = user_path(source) if isinstance(source, str | os.PathLike) else None
         if path is None or not (path.is_dir() or table_in(path)):
-            return self._describe(source, Store(None), str(path or "what was given"))[0]
+            return self._describe(source, fps, Store(None), str(path or "what was given"))[0]
         listed = [*filter(None, [table_in(path)]), *(list_pictures(path) if path.is_dir() else [])]
-        if path in self._opened:
-            stamps, described = self._opened[path]
+        if (path, fps) in self._opened:
+            stamps, described = self._opened[path, fps]
             if stamps == _stamps([*stamps, *listed]):
                 return described
         listing = _stamps(listed)
-        described, stamps = self._describe(path, self._store(str(path.resolve())), str(path))
-        self._opened[path] = stamps | listing, described
+        described, stamps = self._describe(path, fps, self._store(str(path.resolve())), str(path))
+        self._opened[path, fps] = stamps | listing, described
         return described
 
     def _store(self, name: object) -> Store:
         return Store(cache_folder("descriptions") / f"{digest(self._key, name)}.pt")
 
-    def _describe(self, source: Source, store: Store, name: str) -> tuple[Described, Stamps]:
+    def _describe(self, source: Source, fps: float | None, store: Store, name: str) -> tuple[Described, Stamps]:
         """With the stamps that its pictures had before they were read."""
         notes, unlisted, (pictures, videos) = list[str](), list[str](), pictures_and_footage(source)
         views = views_of(pictures, notes.append, unlisted.append)
@@ -127,10 +130,17 @@ class Matcher:
         views, skipped = with_people(views, lambda: self._detector, store.known, partial(parts_of, note=notes.append))
         views, features = store.describe(self._model, views, self._precision) if views else ([], [])
         for video in videos:
-            tracked = video if isinstance(video, Tracked) else track(video, detector=self._detector_settings.model)
-            covers, people = self._sightings(footage := Footage(tracked))
+            try:
+                model = self._detector_settings.model
+                footage = Footage(video if isinstance(video, Tracked) else track(video, fps=fps, detector=model))
+            except ModelUnavailable:
+                raise
+            except InputError as unreadable:
+                skipped.append(str(unreadable))
+                continue
+            covers, people = self._sightings(footage)
             views, features, notes = views + covers, features + people, notes + footage.warnings
-            skipped += [] if covers else [f"{tracked.source.path}: nobody was found in it"]
+            skipped += [] if covers else [f"{footage.tracked.source.path}: nobody was found in it"]
         if not views:
             raise InputError("\n  ".join([f"nothing to match in {name}", *(skipped[:10] or ["it has no pictures"])]))
         return Described(views, assemble(views, features, self._model.device), skipped + unlisted, notes), stamps

@@ -40,15 +40,21 @@ def table_in(path: Path) -> Path | None:
 
 
 def pictures_and_footage(source: Source) -> tuple[list[Item], list[Path | Tracked]]:
+    """A folder stands for its videos only if it holds no pictures, since phones keep a short one beside each photo."""
     pictures, footage = list[Item](), list[Path | Tracked]()
     for item in source if isinstance(source, Sequence) and not isinstance(source, str) else [source]:
         if isinstance(item, Tracked):
             footage.append(item)
-        elif isinstance(item, str | os.PathLike) and video.is_named_as_one(user_path(item)):
-            footage.append(user_path(item))
+        elif isinstance(item, str | os.PathLike) and (videos := _videos_at(user_path(item))):
+            footage += videos
         else:
             pictures.append(item)
     return pictures, footage
+
+
+def _videos_at(path: Path) -> list[Path]:
+    files = list_pictures(path) if path.is_dir() and not table_in(path) else [path]
+    return files if all(file.suffix.lower() in video.ENDINGS and not file.is_dir() for file in files) else []
 
 
 def views_of(items: Sequence[Item], note: Note, skip: Note) -> list[View]:

@@ -26,10 +26,6 @@ class Frame(NamedTuple):
     """Gives (H, W, 3) RGB bytes, which most frames are never asked for."""
 
 
-def is_named_as_one(path: Path) -> bool:
-    return path.suffix.lower() in ENDINGS and not path.is_dir()
-
-
 def video_frames(path: Path, fps: float | None, warn: Callable[[str], None]) -> Iterator[Frame]:
     """As many frames as can be read. `fps` takes the place of the time stamps."""
     number, seconds, damage = 0, 0.0, ""
