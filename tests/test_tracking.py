@@ -12,6 +12,7 @@ from grouprw import track
 from grouprw.data.settings import DetectorSettings
 from grouprw.perception.detector import PersonDetector
 from grouprw.tracking.companions import CLOSEST, LEAST, clustered, companions
+from grouprw.tracking.encounters import encounters_of
 from grouprw.tracking.ground import STEP, paths_of
 from grouprw.tracking.keyframes import Keyframe
 from grouprw.tracking.tracker import link
@@ -112,6 +113,12 @@ def test_a_track_reaches_half_way_to_the_keyframes_without_it_and_ends_after_a_l
 
 def test_one_sighting_or_a_doubtful_thing_is_no_track():
     assert link(keyframes_of([[None, 100, None]]), 0.8) == link(keyframes_of([[100] * 5], confidence=0.85), 0.8) == {}
+
+
+def test_people_abreast_are_told_from_people_in_line():
+    behind = [(1, 0, 12), (20, 0, 35.75)]
+    abreast, in_line = (next(encounters_of(paths_of(*filmed([AWAY, other])))) for other in (beside(AWAY, 1), behind))
+    assert abreast.cues[-1] < 0.2 and in_line.cues[-1] > 0.7
 
 
 def test_the_command_writes_tracks_and_groups_and_overwrites_nothing(blobs, capsys):

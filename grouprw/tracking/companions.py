@@ -11,7 +11,7 @@ from grouprw.tracking.encounters import Encounter, encounters_of
 from grouprw.tracking.ground import paths_of, steps_of
 from grouprw.tracking.tracks import Track
 
-WEIGHTS = np.array([-3.69, -3.49, -1.52, 3.29, 0.64, -0.16])
+WEIGHTS = np.array([-2.91, -3.41, -1.55, 2.98, 0.6, 0.26, -1.39])
 """Of `Encounter.cues`, in log-odds of companions, as `python -m benchmarks companions` fits them to all its scenes."""
 LEAST, CLOSEST = 0.5, 0.3
 """Two groups are joined from this probability: a blend of their pairs' mean and, by this share, their best pair's."""

@@ -23,7 +23,8 @@ class Encounter(NamedTuple):
     end: int
     """In steps. An encounter that lasts until one of the two is out of view is taken to go on for a while."""
     cues: np.ndarray
-    """1, their distance, the difference of their velocities, their share of time together, its length, their speed."""
+    """1, their distance, the difference of their velocities, their share of time together, its length, their speed,
+    and their formation, from 0 for abreast to 1 for in line."""
 
 
 def encounters_of(paths: Mapping[int, Path]) -> Iterator[Encounter]:
@@ -36,12 +37,12 @@ def encounters_of(paths: Mapping[int, Path]) -> Iterator[Encounter]:
             other = paths[second]
             start, end, last = other.start, min(one.end, other.end), max(one.end, other.end)
             own, theirs = slice(start - one.start, end - one.start), slice(end - start)
-            distance = np.hypot(*(one.places[own] - other.places[theirs]).T)
-            for spell in _spells(distance < NEAR):
+            offsets = one.places[own] - other.places[theirs]
+            for spell in _spells(np.hypot(*offsets.T) < NEAR):
                 moving = velocities[first][own][spell], velocities[second][theirs][spell]
                 length = spell.stop - spell.start
                 apart = min(last - one.start - length, LONGEST_APART)
-                cues = _cues(distance[spell], *moving, length / (length + apart))
+                cues = _cues(offsets[spell], *moving, length / (length + apart))
                 before = min(start - one.start, LAPSE) * (spell.start == 0)
                 after = min(last - end, LAPSE) * (start + spell.stop == end)
                 yield Encounter((first, second), start + spell.start - before, start + spell.stop + after, cues)
@@ -55,8 +56,11 @@ def _spells(near: np.ndarray) -> list[slice]:
     return [spell for (spell,) in find_objects(label(joined)[0]) if spell.stop - spell.start >= 3]
 
 
-def _cues(distance: np.ndarray, first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
-    """From the two people's velocities (T, 2). What is added under each logarithm is about the noise of a box."""
-    difference, speed = np.hypot(*(first - second).T).mean(), np.hypot(*(first + second).T).mean() / 2
-    logs = np.log([np.median(distance) + 0.3, difference + 0.05, min(len(distance), LONGEST_APART) * STEP, speed + 0.3])
-    return np.array([1, logs[0], logs[1], share, logs[2], logs[3]])
+def _cues(offsets: np.ndarray, first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
+    """From the two people's offsets and velocities (T, 2). What is added to each measure is about a box's noise."""
+    heading = (first + second) / 2
+    distance, difference, speed = (np.hypot(*each.T) for each in (offsets, first - second, heading))
+    in_line = np.median(np.abs((offsets * heading).sum(1)) / (speed + 0.2) / (distance + 0.1))
+    length = min(len(distance), LONGEST_APART) * STEP
+    logs = np.log([np.median(distance) + 0.3, difference.mean() + 0.05, length, speed.mean() + 0.3])
+    return np.array([1, logs[0], logs[1], share, logs[2], logs[3], in_line])
