@@ -18,6 +18,7 @@ from benchmarks import (
     graphs,
     links,
     multigrain,
+    page,
     randomwalk,
     scale,
     tracking,
@@ -28,7 +29,7 @@ from benchmarks.harness import DEVICE, PRECISION
 
 SPEED = [*randomwalk.CASES, *multigrain.CASES, *graphs.CASES, *commands.CASES, *scale.CASES]
 ACCURACY = [*accuracy.CASES, *frames.CASES, *transfer.CASES, *earnings.CASES, *untrained.CASES]
-FOOTAGE = [*tracking.CASES, *companions.CASES, *links.CASES, *adaptation.CASES]
+FOOTAGE = [*tracking.CASES, *companions.CASES, *links.CASES, *adaptation.CASES, *page.CASES]
 CASES = {case.__name__: case for case in SPEED + ACCURACY + FOOTAGE}
 
 

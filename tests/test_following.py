@@ -111,6 +111,8 @@ def test_footage_with_nobody_or_blank_people_gives_no_links(cameras, tiny_detect
     Path("blank.mp4").symlink_to("empty.mp4")
     found = follow(["empty.mp4", "blank.mp4"], tracks=cameras[1], **BY_COLOUR)
     assert len(found.groups) == 4 and found.links == found.doubts == []
+    nobody = replace(found.cameras[0], tracks={}, groups={})
+    assert len(follow([nobody, track(cameras[0][0], tracks=cameras[1][0])], **BY_COLOUR).groups) == 2
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def detect(options: argparse.Namespace) -> None:
     settings = DetectorSettings(model=options.detector, threshold=options.threshold)
     views, loose = group_folders(options.folder)
     require_writable(table, views)
-    grouped = whole if views[0].group else partial(named_parts_of, note=loose.append)
+    grouped = whole if views[0].group else partial(named_parts_of, note=partial(print, file=sys.stderr))
     views, skipped = with_people(views, lambda: PersonDetector(settings).to(default_device()), None, grouped)
     for reason in loose + skipped:
         print(f"Skipped {reason}", file=sys.stderr)

@@ -48,7 +48,10 @@ class Followed:
 
     def __str__(self) -> str:
         again = {name: own for name, own in self.groups.items() if len(own) > 1}
-        lines = [*map(str, self.cameras), f"{len(again):,} of {len(self.groups):,} groups were seen again"]
+        lines = [
+            f"{each.camera}: {len(each.tracks):,} tracks in {each.clock[-1]:,.1f} seconds" for each in self.cameras
+        ]
+        lines.append(f"{len(again):,} of {len(self.groups):,} groups were seen again")
         for name, own in again.items():
             lines.append(f"  {name}: " + ", ".join(f"{each.camera} at {each.seconds[0]:.0f} s" for each in own))
         return "\n".join(lines)

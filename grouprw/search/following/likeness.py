@@ -10,6 +10,7 @@ from grouprw.search.pooling import Pooled
 
 DAMPING = 0.1
 """A direction in which single frames vary by this share of their mean square deviation keeps half its weight."""
+MOST_DEVIATIONS = 2000
 OTHER_CAMERAS, OTHER_PEOPLE = 0.5, 4
 """In people: the weight of all cameras in one camera's mean, and of a camera's spread in that of one person."""
 ACROSS, WITHIN = (3.3, 5.3, -6.4), (3.0, 1.0, -2.5)
@@ -17,6 +18,7 @@ ACROSS, WITHIN = (3.3, 5.3, -6.4), (3.0, 1.0, -2.5)
 AGAIN = 1
 """The odds that someone is also among a camera's other people."""
 CERTAIN = 30
+"""The log-likelihood ratio of what the tracks decide."""
 ROWS = 512
 """People who are compared with everyone at once."""
 
@@ -46,7 +48,7 @@ class Likeness:
         shares = self.members + OTHER_CAMERAS * self.shown[:, None] / self.shown.sum().clamp(min=1)
         features -= (shares.T @ features / shares.sum(0).clamp(min=1e-9)[:, None])[self.cameras]
         if deviations := [own.flatten() for camera in cameras for own in camera.deviations]:
-            features = steadied(features, torch.stack(deviations))
+            features = steadied(features, torch.stack(deviations[:: len(deviations) // MOST_DEVIATIONS + 1]))
         self.features, self.lengths = features, features.norm(dim=1).clamp(min=1e-6)
 
     def among(self, people: Tensor) -> Tensor:

@@ -25,6 +25,8 @@ CHANGE, PRIOR = 1.15, -1.2
 """The log-odds that each person without a counterpart costs, and those of a group being under a camera again."""
 LINKED, POSSIBLE = 0.8, 0.1
 """The least probability of a link that is believed, and of one that is worth showing."""
+NEGLIGIBLE = -7
+"""The log-odds below which a link is not even a rival."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def possible_links(cameras: Sequence[tuple[Tracked, Pooled]]) -> list[Link]:
     for first, second, ratios in _candidates(cameras) if counts.total() > 1 else ():
         ratio, people = group_ratio(ratios)
         tries = max(counts[first.camera], counts[second.camera])
-        if (log_odds := ratio + PRIOR - math.log(tries)) > -7:
+        if (log_odds := ratio + PRIOR - math.log(tries)) > NEGLIGIBLE:
             links.append(Link(first, second, log_odds, [(first.tracks[i], second.tracks[j], p) for i, j, p in people]))
     return sorted((link for link in against_rivals(links) if link.probability >= POSSIBLE), key=lambda x: -x.log_odds)
 

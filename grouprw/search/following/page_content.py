@@ -8,7 +8,7 @@ import numpy as np
 
 from grouprw.models.matchers.explanation import Explanation
 from grouprw.search.following.links import LINKED, Link
-from grouprw.search.following.starts import NO_DATE
+from grouprw.search.following.starts import is_dated
 from grouprw.search.page.content import Clock, Content, Entry, Pair, counted
 from grouprw.tracking.footage import Footage
 from grouprw.tracking.sightings import Sighting
@@ -48,12 +48,8 @@ def content_of(
         f"They are among {counted(tracks, 'track')} under {counted(len(footage), 'camera')}. Two sightings are linked"
         f" from a probability of {LINKED:.0%}, and less likely links are listed with each group.",
     ]
-    clocks = {
-        camera: Clock(
-            float(each.tracked.clock[-1]), start := starts.get(camera), bool(start and start.date() != NO_DATE)
-        )
-        for camera, each in footage.items()
-    }
+    lengths = {camera: float(each.tracked.clock[-1]) for camera, each in footage.items()}
+    clocks = {camera: Clock(end, starts.get(camera), is_dated(starts.get(camera))) for camera, end in lengths.items()}
     return Content("Groups", summary, [text for each in footage.values() for text in each.warnings], entries, clocks)
 
 

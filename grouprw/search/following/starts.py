@@ -6,8 +6,8 @@ from datetime import date, datetime, time, timedelta
 
 from grouprw.errors import InputError
 
-NO_DATE = date(2000, 1, 1)
-"""The day of the starts that are only times."""
+NO_DATE = date(1900, 7, 1)
+"""The day of the starts that are only times, which another time zone can move."""
 
 
 def starts_of(given: Sequence[str | datetime | time]) -> list[datetime]:
@@ -26,9 +26,13 @@ def _read(text: str) -> datetime | time:
     raise InputError(f"the start {text!r} is not a time such as 09:30:00 or 2027-01-31T09:30:00")
 
 
+def is_dated(start: datetime | None) -> bool:
+    return start is not None and start.year != NO_DATE.year
+
+
 def shown(start: datetime | None, seconds: float) -> str:
     """The time so long after a start, if there is one."""
     if start is None:
         return ""
     moment = start + timedelta(seconds=seconds)
-    return (moment.timetz() if start.date() == NO_DATE else moment).isoformat(timespec="seconds")
+    return (moment if is_dated(start) else moment.timetz()).isoformat(timespec="seconds")

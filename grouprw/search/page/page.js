@@ -124,10 +124,11 @@ function article(pair) {
 }
 
 function section(entry, place) {
+  const first = views[entry.views[0]];
   const others = `${entry.others.length} more ${entry.others.length > 1 ? "candidates" : "candidate"}`;
   return make("section", { id: `entry-${place}` }, make("h2", {}, entry.title),
     make("p", entry.shown[0]?.believed ? { class: "believed" } : {}, entry.verdict),
-    entry.shown.length ? entry.shown.map(article) : make("article", {}, scene(views[entry.views[0]], [])),
+    entry.shown.length ? entry.shown.map(article) : make("article", {}, scene(first, first.boxes.map(() => colour(0)))),
     entry.others.length > 0 && folded(others, () => entry.others.map(article)));
 }
 
@@ -153,6 +154,7 @@ function draw() {
     next.disabled = start + PER_PAGE >= found.length;
     back.hidden = next.hidden = found.length <= PER_PAGE;
   }
+  document.querySelector("main + nav").hidden = found.length <= PER_PAGE;
   document.getElementById("probability").value = `${form.querySelector("[name=probability]").value}%`;
   for (const id of ["from", "until"]) document.getElementById(id).value = timeOf(+form.querySelector(`[name=${id}]`).value);
   document.getElementById("timeline").replaceChildren(...(clocks.length && listed.length ? timeline(listed) : []));
