@@ -20,8 +20,9 @@ from support import (
     weights,
     write_rows,
 )
+from videos import two_cameras
 
-from grouprw import GroupDataModule, GroupReID, Matcher
+from grouprw import GroupDataModule, GroupReID, Matcher, follow
 from grouprw.models.encoders.timm_encoder import TimmEncoder
 
 
@@ -86,6 +87,15 @@ def test_matching_with_detection_writes_its_page(with_checkpoint, trained, datas
             found = Matcher(checkpoint, detector=str(tiny_detector), threshold=0).match(picture, gallery, top=2)
         found.save("out")
     assert gpu.calls["conv2d", False] and len(found.rankings[0].matches) == 2 and Path("out/index.html").exists()
+
+
+def test_following_and_a_video_as_the_gallery(trained, monkeypatch):
+    monkeypatch.setenv("GROUPRW_CACHE", "cache")
+    videos, tracks = two_cameras(Path())
+    with pretended_gpus() as gpu:
+        found = follow(videos, tracks=tracks, checkpoint=trained / "last.ckpt")
+        matches = Matcher(trained / "last.ckpt").match(*found.cameras)
+    assert gpu.calls["conv2d", False] and len(found.names) == 4 and len(matches.rankings) == 3
 
 
 def test_a_stock_trainer_fits_and_predicts(dataset):
