@@ -13,8 +13,6 @@ from grouprw import CohortMatcher, GroupReID, Tracked, follow, track
 from grouprw.evaluation.evaluate import score
 from grouprw.tracking.tracks import Track
 
-STEPS = 60
-
 
 def _first_half(tracked: Tracked) -> Tracked:
     early = {number: each.frames < len(tracked.clock) / 2 for number, each in tracked.tracks.items()}
@@ -28,7 +26,7 @@ def adaptation(options: Namespace) -> None:
     tracked = _first_half(track(options.tests[0], fps=options.fps))
     for run in options.runs:
         follow(tracked, checkpoint=run / "last.ckpt").save(data := Path(run.name, "data"))
-        keys = "--data.root", data, "--init_from", run / "last.ckpt", "--trainer.max_steps", STEPS
+        keys = "--data.root", data, "--init_from", run / "last.ckpt", "--config", "adapt.yaml"
         adapted = Path(run.name, "adapted")
         grouprw("train", "--config", "small.yaml", *keys, "--run_dir", adapted, "--wandb.mode", "disabled")
         for name, folder in (("before", run), ("after", adapted)):

@@ -14,6 +14,7 @@ from benchmarks.frames import SAME_PERSON
 from benchmarks.two_cameras import compose_pair
 from grouprw import Matcher, Tracked, follow, track
 from grouprw.search.following.links import LINKED, Link, possible_links
+from grouprw.search.following.people import People
 from grouprw.search.pooling import Pooled
 from grouprw.tracking.footage import Footage
 from grouprw.tracking.sightings import Sighting
@@ -113,7 +114,7 @@ def reappearances(options: Namespace) -> None:
                 name, frames = str(numbers) * (len(numbers) > 1), (ends[:, 0].max(), ends[:, 1].min())
                 group = replace(alone[numbers[0]], name=name, frames=frames, shots=shots)
                 features |= {(group, number): people.features[alone[number], number] for number in numbers}
-            found = possible_links([(tracked, Pooled(features, people.deviations))])
+            found = possible_links(People([(tracked, Pooled(features, people.deviations))]))
             made, parties = [x for x in found if x.probability >= LINKED], {_party(each) for each, _ in features}
             tally.add(made, found[len(made) :], list(parties), {(tracked.camera, n): name for n, name in who.items()})
         tally.report(run.name if run else "no checkpoint")

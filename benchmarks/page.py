@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.harness import race, seconds
 from grouprw import Matcher
 
-FLAGS = "--headless", "--disable-gpu", "--disable-background-networking", "--user-data-dir=profile", "--dump-dom"
+FLAGS = "--headless", "--disable-gpu", "--disable-background-networking", "--user-data-dir=profile", "--screenshot"
 
 
 def _open(page: Path) -> None:

@@ -77,6 +77,12 @@ def test_a_group_is_found_again_under_one_camera_and_strangers_are_not():
         assert len(follow(video, tracks=[tracks], **BY_COLOUR).groups) == groups
 
 
+def test_someone_alone_who_comes_again_has_one_label_to_train_on():
+    video, tracks = walk("a.mp4", [(0, 10, [1, 2]), (10, 220, [3]), (60, 10, [4, 5, 6]), (70, 220, [3])])
+    follow(video, tracks=[tracks], **BY_COLOUR).save("out")
+    assert {row["person"] for row in table("out/groups.csv")} == {f"a-track-{number}" for number in range(1, 7)}
+
+
 def test_neither_the_order_of_the_sources_nor_the_numbers_of_tracks_matter(cameras):
     tracked = [track(video, tracks=file) for video, file in zip(*cameras, strict=True)]
     renumbered = [

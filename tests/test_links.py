@@ -30,7 +30,7 @@ def test_the_ratios_of_people_agree_with_a_loop(monkeypatch):
     sides = [Pooled(dict(enumerate(torch.tensor(x[:, None]).float())), []) for x in (features[:5], features[5:])]
     everyone, spans = torch.arange(9), torch.tensor(np.c_[starts, starts + 7])
     judged = Likeness(sides, everyone, spans, visible := torch.linspace(0.5, 1, 9))
-    found, among = judged.log_ratios(everyone, everyone), judged.among(everyone[1:])
+    found, among = judged.log_ratios(everyone), judged.rivalled()
 
     of = [[j for j in range(9) if cameras[j] == camera] for camera in (0, 1)]
     extra = likeness.OTHER_CAMERAS
@@ -68,8 +68,7 @@ def test_the_ratios_of_people_agree_with_a_loop(monkeypatch):
         expected = np.dot([*cues, 1], likeness.WITHIN if cameras[i] == cameras[j] else likeness.ACROSS)
         expected *= float(visible[i] * visible[j]) if expected > 0 else 1
         assert found[i, j] == pytest.approx(-likeness.CERTAIN if j in seen_with(i) else expected, abs=1e-3)
-        if i and j:
-            assert among[i - 1, j - 1] == pytest.approx(min(discounted(i, j), discounted(j, i)), abs=1e-3)
+        assert among[i, j] == pytest.approx(min(discounted(i, j), discounted(j, i)), abs=1e-3)
 
 
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (2, 4), (4, 3), (4, 4), (2, 5)])

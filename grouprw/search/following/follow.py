@@ -9,7 +9,7 @@ from itertools import zip_longest
 from grouprw.data.settings import DETECTOR
 from grouprw.errors import InputError
 from grouprw.search.following.followed import Followed
-from grouprw.search.following.links import possible_links
+from grouprw.search.following.people import People
 from grouprw.search.following.starts import starts_of
 from grouprw.search.matcher import Matcher
 from grouprw.storage import user_path
@@ -51,8 +51,8 @@ def follow(
         if not isinstance(source, Tracked):
             source = track(source, fps=rate, tracks=file, detector=detector, threshold=threshold, interval=interval)
         cameras.append(Footage(source.with_doubtful()))
-    links = possible_links([(footage.tracked, matcher.people_of(footage)) for footage in cameras])
-    return Followed(cameras, links, clock)
+    everyone = People([(footage.tracked, matcher.people_of(footage)) for footage in cameras])
+    return Followed(cameras, everyone, clock)
 
 
 def _check(sources: list[Source]) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 
-from grouprw.search.following.links import LINKED, Link, at_one_time, joined
+from grouprw.search.following.links import LINKED, Link, at_one_time, joined, possible_links
 from grouprw.search.following.page_content import content_of
+from grouprw.search.following.people import People
 from grouprw.search.following.starts import shown
 from grouprw.search.following.training_set import write_training_set
 from grouprw.search.page.writing import page_in
@@ -24,7 +25,8 @@ LINK_COLUMNS = ["group", "probability", *(f"{name}_{side}" for side in "ab" for 
 class Followed:
     """Some cameras' groups, and the links between them."""
 
-    def __init__(self, footage: Sequence[Footage], possible: Sequence[Link], starts: Sequence[datetime]) -> None:
+    def __init__(self, footage: Sequence[Footage], everyone: People, starts: Sequence[datetime]) -> None:
+        possible, self._same_tracks = possible_links(everyone), everyone.same_tracks(LINKED)
         self.footage = {each.tracked.camera: each for each in footage}
         self.starts = dict(zip(self.footage, starts, strict=False))
         self.warnings = [warning for each in footage for warning in each.warnings]
@@ -70,7 +72,7 @@ class Followed:
         with page_in(paths[3], content) as page, together(paths) as (tracks, links, groups, html):
             write_csv(tracks, COLUMNS, self.rows())
             write_csv(links, LINK_COLUMNS, map(self._row, self.links))
-            groups.write(write_training_set(paths[2], self.footage, self.names, self.links))
+            groups.write(write_training_set(paths[2], self.footage, self.names, self.links, self._same_tracks))
             html.write(page)
 
     def _row(self, link: Link) -> list[object]:

@@ -51,27 +51,27 @@ class Likeness:
             features = steadied(features, torch.stack(deviations[:: len(deviations) // MOST_DEVIATIONS + 1]))
         self.features, self.lengths = features, features.norm(dim=1).clamp(min=1e-6)
 
-    def among(self, people: Tensor) -> Tensor:
-        """(n, n) `log_ratios`, lowered where one of two people also resembles someone who is seen with the other."""
+    def rivalled(self) -> Tensor:
+        """(N, N) `log_ratios`, lowered where one of two people also resembles someone who is seen with the other."""
         everyone = torch.arange(len(self.features))
-        rivals = self._known(everyone, people)[1] * AGAIN / self.members.sum(0).clamp(min=1)[self.cameras, None]
-        blocks = (self.log_ratios(rows, everyone) for rows in people.split(ROWS))
-        ratios = torch.cat([block[:, people] - (block.exp() @ rivals).log1p() for block in blocks])
+        rivals = self._known(everyone)[1] * (AGAIN / self.members.sum(0).clamp(min=1))[self.cameras, None]
+        blocks = map(self.log_ratios, everyone.split(ROWS))
+        ratios = torch.cat([block - (block.exp() @ rivals).log1p() for block in blocks])
         return ratios.minimum(ratios.T)
 
-    def log_ratios(self, rows: Tensor, columns: Tensor) -> Tensor:
-        """(n, m) of one person to two. The tracks decide it for those who are one track, or are seen at one time."""
-        cosines, distances = self._compared(rows, columns)
+    def log_ratios(self, rows: Tensor) -> Tensor:
+        """(n, N) of one person to two. The tracks decide it for those who are one track, or are seen at one time."""
+        cosines, distances = self._compared(rows)
         spreads, apart = self._strangers
-        first, second = self.cameras[rows, None], self.cameras[columns]
-        standard = cosines / (spreads[rows][:, second] * spreads[columns][:, first[:, 0]].T) ** 0.25
-        nearness = ((apart[rows, None] * apart[columns]).sqrt() / distances).log()
+        first, second = self.cameras[rows, None], self.cameras
+        standard = cosines / (spreads[rows][:, second] * spreads[:, first[:, 0]].T) ** 0.25
+        nearness = ((apart[rows, None] * apart).sqrt() / distances).log()
         across, within = (a * standard + b * nearness + c for a, b, c in (ACROSS, WITHIN))
-        same, different = self._known(rows, columns)
+        same, different = self._known(rows)
         ratios = torch.where(first == second, within, across).clamp(-CERTAIN, CERTAIN)
         # Two people who are both covered look alike for that alone.
-        ratios = ratios.minimum(ratios * self.visible[rows, None] * self.visible[columns])
-        blank = ~(self.shown[rows, None] & self.shown[columns])
+        ratios = ratios.minimum(ratios * self.visible[rows, None] * self.visible)
+        blank = ~(self.shown[rows, None] & self.shown)
         return ratios.masked_fill(different | blank, -CERTAIN).masked_fill(same, CERTAIN)
 
     @cached_property
@@ -80,7 +80,7 @@ class Likeness:
         and their mean square distance (N,) from those who are seen with them, of whom none is."""
         everyone, sums = torch.arange(len(self.features)), []
         for rows in everyone.split(ROWS):
-            (cosines, distances), (same, different) = self._compared(rows, everyone), self._known(rows, everyone)
+            (cosines, distances), (same, different) = self._compared(rows), self._known(rows)
             tables = ~same * cosines.square(), ~same, different * distances, different
             sums.append(torch.stack([table.float() @ self.members for table in tables]))
         totals = torch.cat(sums, 1)
@@ -90,14 +90,13 @@ class Likeness:
         usual = pooled[2].sum(1) / pooled[3].sum(1).clamp(min=1)
         return spreads.clamp(min=1e-9), ((distances.sum(1) + usual) / (companions.sum(1) + 1)).clamp(min=1e-9)
 
-    def _compared(self, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
-        """(n, m) cosines and square distances."""
-        products = self.features[rows] @ self.features.T
-        products, first, second = products[:, columns], self.lengths[rows, None], self.lengths[columns]
+    def _compared(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """(n, N) cosines and square distances."""
+        products, first, second = self.features[rows] @ self.features.T, self.lengths[rows, None], self.lengths
         return products / first / second, (first**2 + second**2 - 2 * products).clamp(min=1e-5)
 
-    def _known(self, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
-        """(n, m) who are one track, and who are two that a camera sees at one time."""
-        camera, track = (each[rows, None] == each[columns] for each in (self.cameras, self.tracks))
-        (start, end), (other_start, other_end) = self.spans[rows].T[..., None], self.spans[columns].T
+    def _known(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """(n, N) who are one track, and who are two that a camera sees at one time."""
+        camera, track = (each[rows, None] == each for each in (self.cameras, self.tracks))
+        (start, end), (other_start, other_end) = self.spans[rows].T[..., None], self.spans.T
         return camera & track, camera & ~track & (start <= other_end) & (other_start <= end)

@@ -5,19 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from statistics import fmean
 
 import numpy as np
-import torch
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit, gammaln, logsumexp
-from torch_geometric.utils import scatter
 
-from grouprw.search.following.likeness import Likeness
-from grouprw.search.pooling import Pooled
+from grouprw.search.following.people import People
 from grouprw.tracking.sightings import Sighting
-from grouprw.tracking.tracked import Tracked
 
 CEILING = 4.9
 """The most log-odds that one person's likeness gives, since people do dress alike."""
@@ -69,36 +64,17 @@ def at_one_time(first: Sighting, second: Sighting) -> bool:
     return first.camera == second.camera and first.frames[0] <= second.frames[1] and second.frames[0] <= first.frames[1]
 
 
-def possible_links(cameras: Sequence[tuple[Tracked, Pooled]]) -> list[Link]:
+def possible_links(everyone: People) -> list[Link]:
     """The likeliest first."""
-    counts = Counter(each.camera for _, own in cameras for each in own.sightings if each.name)
-    links = []
-    for first, second, ratios in _candidates(cameras) if counts.total() > 1 else ():
+    counts, links = Counter(each.camera for each in everyone.groups), []
+    for first, second, ratios in everyone.alike_groups():
+        if at_one_time(first, second) or (first.doubtful and second.doubtful):
+            continue
         ratio, people = group_ratio(ratios)
         tries = max(counts[first.camera], counts[second.camera])
         if (log_odds := ratio + PRIOR - math.log(tries)) > NEGLIGIBLE:
             links.append(Link(first, second, log_odds, [(first.tracks[i], second.tracks[j], p) for i, j, p in people]))
     return sorted((link for link in against_rivals(links) if link.probability >= POSSIBLE), key=lambda x: -x.log_odds)
-
-
-def _candidates(cameras: Sequence[tuple[Tracked, Pooled]]) -> Iterator[tuple[Sighting, Sighting, np.ndarray]]:
-    """The pairs of groups in which two people have some likeness, with all their people's ratios."""
-    people = [(each, track, tracked.tracks[track]) for tracked, own in cameras for each, track in own.features]
-    spans = torch.tensor([track.frames[[0, -1]].tolist() for *_, track in people])
-    visible = torch.tensor([fmean(shot.visible for shot in each.shots[number]) for each, number, _ in people])
-    numbers = torch.tensor([number for _, number, _ in people])
-    likeness = Likeness([own for _, own in cameras], numbers, spans, visible)
-    place_of = {(each, number): place for place, (each, number, _) in enumerate(people)}
-    groups = [each for _, own in cameras for each in own.sightings if each.name]
-    members = torch.tensor([place_of[each, number] for each in groups for number in each.tracks])
-    sizes = torch.tensor([len(each.tracks) for each in groups])
-    owners, ends = torch.repeat_interleave(sizes), sizes.cumsum(0).tolist()
-    places = [slice(end - len(each.tracks), end) for each, end in zip(groups, ends, strict=True)]
-    ratios = likeness.among(members)
-    alike = scatter((scatter(ratios, owners, dim=1, reduce="max") > -1).float(), owners) >= 2
-    for i, j in (alike & alike.T).triu(1).nonzero().tolist():
-        if not (at_one_time(groups[i], groups[j]) or (groups[i].doubtful and groups[j].doubtful)):
-            yield groups[i], groups[j], ratios[places[i], places[j]].numpy()
 
 
 def against_rivals(links: Sequence[Link]) -> Iterator[Link]:

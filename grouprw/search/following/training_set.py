@@ -8,24 +8,29 @@ import numpy as np
 from grouprw.data.readers.table import table_of
 from grouprw.data.view import View
 from grouprw.search.following.links import Link, joined
+from grouprw.search.following.people import TrackName
 from grouprw.storage import atomic, safe_name
 from grouprw.tracking.footage import Footage
 
 MOST_VIEWS = 12
 """Of one sighting."""
 SURE = 0.9
-"""Two tracks get one label if a link is so sure that they are one person."""
-
-type Person = tuple[str, int]
-"""A camera and a track."""
+"""A link joins two tracks if it is so sure that they are one person."""
 
 
 def write_training_set(
-    table: Path, footage: Mapping[str, Footage], names: Mapping[str, str], links: Sequence[Link]
+    table: Path,
+    footage: Mapping[str, Footage],
+    names: Mapping[str, str],
+    links: Sequence[Link],
+    alike: Sequence[tuple[TrackName, TrackName]],
 ) -> bytes:
-    """Write the frames beside `table`, and return what it should hold. Someone alone is a group of one."""
+    """Write the frames beside `table`, and return what it should hold. Someone alone is a group of one.
 
-    def at_one_time(first: Person, second: Person) -> bool:
+    Two tracks get one label if a link joins them, or if they are among those that look `alike`.
+    """
+
+    def at_one_time(first: TrackName, second: TrackName) -> bool:
         one, other = (footage[camera].tracked.tracks[track].frames for camera, track in (first, second))
         return first[0] == second[0] and one[0] <= other[-1] and other[0] <= one[-1]
 
@@ -35,9 +40,9 @@ def write_training_set(
         for first, second, sure in link.people
         if sure >= SURE
     )
-    same, views = joined(pairs, at_one_time), list[View]()
+    same, views = joined([*pairs, *alike], at_one_time), list[View]()
 
-    def label(person: Person) -> str:
+    def label(person: TrackName) -> str:
         return "{}-track-{}".format(*min(same.get(person, [person])))
 
     for number, (camera, own) in enumerate(footage.items(), 1):

@@ -73,7 +73,8 @@ def data_of(content: Content, pictures: Mapping[View, Picture], addresses: Mappi
         {"camera": camera, "seconds": seconds, "start": start and start.replace(tzinfo=UTC).timestamp(), "dated": dated}
         for camera, (seconds, start, dated) in content.clocks.items()
     ]
-    return {"views": views, "entries": entries, "clocks": clocks}
+    cameras = dict.fromkeys(filter(None, [*content.clocks, *(view.camera for view in pictures)]))
+    return {"views": views, "entries": entries, "clocks": clocks, "cameras": list(cameras)}
 
 
 def _rounded(values: Any) -> Any:

@@ -1,5 +1,11 @@
 "use strict";
-const { views, entries, clocks } = JSON.parse(document.getElementById("data").textContent);
+// Each line is parsed when it is first needed, so that a large page opens as soon as a small one.
+function lines(name) {
+  const texts = document.getElementById(`${name}-data`).textContent.split("\n").slice(1, -1), parsed = [];
+  return [(place) => (parsed[place] ??= JSON.parse(texts[place])), [...texts.keys()]];
+}
+const [viewAt] = lines("views"), [entryAt, everything] = lines("entries");
+const [clocks, cameras] = ["clocks", "cameras"].map(lines).map(([at, places]) => places.map(at));
 const PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b3fbf", "#a6a600"];
 const GREY = "#969696";
 const PER_PAGE = 20;
@@ -41,7 +47,7 @@ function timeline(listed) {
   const axes = shared ? [clocks] : clocks.map((clock) => [clock]);
   const ends = axes.map((own) => (shared ? length : Math.max(own[0].seconds, 1)));
   const lane = (entry, own, end) => {
-    const bars = entry.views.map((place) => views[place]).filter((view) => view.seconds).map((view) => {
+    const bars = entry.views.map(viewAt).filter((view) => view.seconds).map((view) => {
       const level = own.findIndex((clock) => clock.camera === view.camera);
       const [from, until] = spanOf(view), height = 16 / own.length;
       const style = `left:${(100 * from) / end}%;width:${(100 * (until - from)) / end}%;top:${2 + level * height}px;`
@@ -112,7 +118,7 @@ function explanation(pair, sides) {
 }
 
 function article(pair) {
-  const sides = pair.views.map((place) => views[place]), colours = [[], []];
+  const sides = pair.views.map(viewAt), colours = [[], []];
   pair.people?.forEach(([i, j], number) => (colours[0][i] = colours[1][j] = colour(number)));
   const chance = "probability" in pair ? `Probability ${percent(pair.probability)}` : "No probability";
   const answer = make("div", { class: "answer" },
@@ -124,7 +130,7 @@ function article(pair) {
 }
 
 function section(entry, place) {
-  const first = views[entry.views[0]];
+  const first = viewAt(entry.views[0]);
   const others = `${entry.others.length} more ${entry.others.length > 1 ? "candidates" : "candidate"}`;
   return make("section", { id: `entry-${place}` }, make("h2", {}, entry.title),
     make("p", entry.shown[0]?.believed ? { class: "believed" } : {}, entry.verdict),
@@ -139,15 +145,16 @@ function filtered() {
   const there = (view) => (!camera || view.camera === camera)
     && (anyTime || (view.seconds && spanOf(view)[0] <= +until && spanOf(view)[1] >= +from));
   const likely = (pair) => 100 * pair.probability >= +probability;
-  return entries.filter((entry) => entry.title.toLowerCase().includes(name.toLowerCase())
-    && entry.views.some((place) => there(views[place]))
-    && (+probability === 0 || entry.shown.some(likely) || entry.others.some(likely)));
+  const passes = (entry) => entry.title.toLowerCase().includes(name.toLowerCase())
+    && entry.views.some((place) => there(viewAt(place)))
+    && (+probability === 0 || entry.shown.some(likely) || entry.others.some(likely));
+  return name || camera || +probability || !anyTime ? everything.filter((place) => passes(entryAt(place))) : everything;
 }
 
 function draw() {
-  const found = filtered(), start = page * PER_PAGE, listed = found.slice(start, start + PER_PAGE);
-  const count = found.length ? `${start + 1} to ${start + listed.length} of ${found.length.toLocaleString("en")}`
-    : entries.length ? "Nothing passes these filters." : "";
+  const found = filtered(), start = page * PER_PAGE, listed = found.slice(start, start + PER_PAGE).map(entryAt);
+  const count = found.length ? `${start + 1} to ${start + listed.length} of ${found.length}`
+    : everything.length ? "Nothing passes these filters." : "";
   for (const [back, text, next] of [...document.querySelectorAll("nav")].map((nav) => nav.children)) {
     text.value = count;
     back.disabled = page === 0;
@@ -161,7 +168,6 @@ function draw() {
   document.querySelector("main").replaceChildren(...listed.map(section));
 }
 
-const cameras = [...new Set([...clocks, ...views].map((each) => each.camera))].filter(Boolean);
 form.querySelector("select").append(...cameras.map((camera) => make("option", { value: camera }, camera)));
 document.getElementById("cameras").hidden = cameras.length < 2;
 for (const node of document.querySelectorAll(".timed")) node.hidden = clocks.length === 0;

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
@@ -43,7 +44,7 @@ def page_in(path: Path, content: Content) -> Iterator[bytes]:
         folder.rmdir()
 
 
-def _rendered(content: Content, data: object) -> bytes:
+def _rendered(content: Content, data: dict[str, Any]) -> bytes:
     html, style, script = ((files(__package__) / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
