@@ -128,7 +128,7 @@ def test_fine_tuning_starts_from_the_weights_on_other_identities(dataset, traine
         (("--trainer.max_steps", "many"), "trainer.max_steps is 'many'"),
         (("--trainer.max_steps", "null"), "how long to train"),
         (("--trainer.max_steps",), "needs a value"),
-        (("--config", "nothing.yaml"), "no config nothing.yaml; shipped: csg_paper.yaml"),
+        (("--config", "nothing.yaml"), "no config nothing.yaml; shipped: adapt.yaml, csg_paper.yaml"),
         (("--method", "magic"), "not randomwalk or multigrain"),
         (("--model.encoder.backbone", "vit_nonesuch"), "timm has no model"),
         (("--trainer.accelerator", "gpu"), "finds none"),
