@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import SHARED, cli, metrics, needs_shared, refusal, save_tiny_dpt
+from support import SHARED, cli, metrics, needs_shared, refusal, save_tiny_dpt, table
 
 from grouprw.data.pictures import verify
 from grouprw.data.readers.table import read_table
@@ -108,8 +108,11 @@ def test_real_frames_from_folders_to_a_page_of_matches(capsys):
         "disabled",
     )
     assert (metrics("run")["boxes"], metrics("run")["queries"]) == ("detected", 2)
+    cli("match", "mine", "mine", "--out", "whole")
+    assert table("whole/matches.csv")[0]["gallery"].endswith("0020.JPG")
     Path("mine/groups.csv").unlink()
+    capsys.readouterr()
     cli("match", "mine/=early/0000.JPG", "mine", "--out", "out")
     printed = capsys.readouterr().out
-    assert "0020.JPG" in next(line for line in printed.splitlines() if line.startswith("  1."))
+    assert printed.count("0000.JPG (1 of its 3 people") >= printed.count("no match in the gallery") == 3
     assert "Skipped mine/=early/broken.jpg" in printed
