@@ -17,9 +17,10 @@ from torchvision.ops import box_iou
 from benchmarks.accuracy import against_assignment, described_by, described_test, only
 from benchmarks.harness import DEVICE
 from grouprw import GroupReID, Matcher, Photo
+from grouprw.data.members import Member
 from grouprw.data.pictures import verify
 from grouprw.data.settings import DetectorSettings
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.perception.depth import add_depth, inverse_depth_from_map
 from grouprw.perception.detector import PersonDetector
 from grouprw.perception.settings import DepthSettings

@@ -19,9 +19,10 @@ from grouprw import GroupReID
 from grouprw.cli.main import main
 from grouprw.data.copies import NUMBERS
 from grouprw.data.decoding import encode_picture
+from grouprw.data.members import Member
 from grouprw.data.synthetic.compose import compose
 from grouprw.data.synthetic.demo import DrawnPeople
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.evaluation.protocol import Task
 from grouprw.hardware import default_device, fastest_precision
 from grouprw.models.descriptions import Descriptions

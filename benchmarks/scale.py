@@ -1,4 +1,4 @@
-"""Training on a dataset of 100,000 views: the time to the first step, and each process's memory."""
+"""The time and the memory that large datasets take: 100,000 views to train on, and City1M to check."""
 
 import json
 import os
@@ -6,15 +6,19 @@ import subprocess
 import sys
 import time
 from argparse import Namespace
+from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import psutil
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from grouprw.data.decoding import encode_picture
 from grouprw.data.synthetic.compose import compose
 from grouprw.data.synthetic.demo import DrawnPeople
 
 GROUPS, STEPS = 25_000, 20
+CITY1M, DISTINCT = 1_840_000, 5_000
 
 
 class Probe(Callback):
@@ -60,4 +64,37 @@ def large_dataset(options: Namespace) -> None:
     )
 
 
-CASES = [large_dataset]
+def _write_city1m(root: Path, pictures: int) -> None:
+    """Made-up labels with 2 to 6 people a group, 160 views of each, and a tenth of the test views as queries.
+
+    Each picture is a few bytes, and a link to one of `DISTINCT` files. The memory of a check does not depend on that.
+    """
+    rng, sources = np.random.default_rng(0), [root / f"{number}.jpg" for number in range(DISTINCT)]
+    for size in range(2, 7):
+        (root / f"Images_{size}").mkdir(parents=True)
+    for source in sources:
+        source.write_bytes(encode_picture(rng.integers(256, size=(32, 64, 3), dtype=np.uint8), quality=20))
+    with ExitStack() as stack:
+        files = [stack.enter_context((root / f"{x}_part1.txt").open("w")) for x in ("train", "query", "gallery")]
+        for number in range(pictures):
+            group, size = number // 160, 2 + number // 160 % 5
+            name = f"{group:07}_pCount{size}_cam{1 + number % 8}_{number:07}_day.jpg"
+            os.link(sources[number % DISTINCT], root / f"Images_{size}" / name)
+            boxes = (rng.random((size, 4)) * (50, 10, 5, 10) + (0, 0, 3, 10)).tolist()
+            people = (f"{who},{x:.4f},{y:.4f},{w:.4f},{h:.4f},1.5" for who, (x, y, w, h) in enumerate(boxes))
+            print(name, *people, file=files[0 if number < pictures * 0.8 else 1 if rng.random() < 0.1 else 2])
+
+
+def city1m(options: Namespace) -> None:
+    """`grouprw check` on as many pictures as City1M has, twice, each as a new process."""
+    _write_city1m(Path("city1m"), CITY1M)
+    command = [sys.executable, "-m", "grouprw", "check", "--data.format", "city1m", "--data.root", "city1m"]
+    for name in ("first", "second"):
+        _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, command), 0)
+        if status:
+            raise subprocess.CalledProcessError(status, command)
+        busy, memory = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
+        print(f"  the {name} check: {busy:.0f} s of a core, {memory:.2f} GB at most", flush=True)
+
+
+CASES = [large_dataset, city1m]

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from grouprw.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from grouprw.data.view import Member as Member
+    from grouprw.data.members import Member as Member
     from grouprw.data.view import View as View
     from grouprw.models.descriptions import Descriptions as Descriptions
     from grouprw.models.encoders.frozen import FrozenEncoder as FrozenEncoder
@@ -77,7 +77,7 @@ _HOMES = BUILT_IN | {
     "Match": "search.ranking",
     "Matcher": "search.matcher",
     "Matches": "search.results",
-    "Member": "data.view",
+    "Member": "data.members",
     "Photo": "search.sources",
     "Step": "models.losses.step",
     "Tracked": "tracking.tracked",

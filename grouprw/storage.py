@@ -5,9 +5,10 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import batched
 from pathlib import Path
 from typing import IO
 
@@ -100,6 +101,15 @@ def safe_name(text: str) -> str:
 def digest(*values: object) -> str:
     """A key for plain data."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def list_digest(items: Iterable[object]) -> str:
+    """`digest(list(items))`, for more items than should be in memory together."""
+    hashed = hashlib.sha256(b"[[")
+    for number, some in enumerate(batched(items, 1000, strict=False)):
+        hashed.update(b", " * bool(number) + json.dumps(some, sort_keys=True)[1:-1].encode())
+    hashed.update(b"]]")
+    return hashed.hexdigest()[:32]
 
 
 def file_digest(path: Path) -> str:

@@ -9,8 +9,9 @@ from grouprw import GroupDataModule
 from grouprw.data import batches as module
 from grouprw.data import crops
 from grouprw.data.augment import augment
+from grouprw.data.members import Member
 from grouprw.data.settings import AugmentSettings
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.perception.needs import Needs
 from grouprw.perception.settings import DepthSettings
 

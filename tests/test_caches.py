@@ -18,6 +18,7 @@ from grouprw.data import dataset as dataset_module
 from grouprw.data.crops import cut, layout_of
 from grouprw.perception.needs import Needs, prepare
 from grouprw.perception.settings import DepthSettings
+from grouprw.storage import digest, list_digest
 
 NEEDS = Needs((64, 32), DepthSettings(source="geometry"), veil=1)
 
@@ -121,13 +122,28 @@ def test_other_sizes_masks_depths_and_splits_get_their_own_crops(root):
     assert_fresh(*start(root, protocol="halves"))
 
 
-@pytest.mark.parametrize("pattern", ["*.pixels", "*.npz", "*.json"])
+@pytest.mark.parametrize("pattern", ["*.pixels", "*.npz", "*.jsonl"])
 @pytest.mark.parametrize("kept", [0, 100, None])
 def test_a_damaged_cache_is_made_again(pattern, kept, root):
     start(root)
     path = next(Path("cache").rglob(pattern))
     path.unlink() if kept is None else path.write_bytes(path.read_bytes()[:kept])
     assert_fresh(*start(root))
+
+
+@pytest.mark.parametrize("lines", [1, 30])
+def test_a_record_that_ends_early_loses_no_view(lines, root):
+    whole = GroupDataModule(root).dataset
+    path = next(Path("cache").rglob("*.jsonl"))
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:lines]))
+    again = GroupDataModule(root).dataset
+    assert (again.fingerprint, len(again.train), len(again.test)) == (whole.fingerprint, len(whole.train), 20)
+
+
+@pytest.mark.parametrize("count", [0, 1, 1000, 2001])
+def test_a_long_list_has_the_digest_of_a_short_one(count):
+    items = [("é", [[number / 3]], {"b": 1, "a": None}) for number in range(count)]
+    assert list_digest(iter(items)) == digest(items)
 
 
 def test_a_full_disk_names_the_cache_and_keeps_what_was_cut(root, opened, monkeypatch):

@@ -1,5 +1,6 @@
 """City1M's label files, as its authors describe them."""
 
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ def write(sides="20.5,50.25", labels=Path()):
 def test_people_are_taller_than_wide_and_count_within_their_group(sides, labels, capsys):
     write(sides, Path(labels))
     first, *_, last = read_city1m(Path(), 1)
-    assert first.boxes[0] == pytest.approx([10.5, 20, 31, 70.25], abs=0.06) and not first.inverse_depth
+    assert first.boxes[0] == pytest.approx([10.5, 20, 31, 70.25]) and not first.inverse_depth
     assert first.people == ["0000001-0", "0000001-1"] and not {*first.people} & {*last.people}
     assert (first.split, last.role, last.camera) == ("train", "gallery", "2")
     cli("check", *KEYS)
@@ -60,3 +61,16 @@ def test_a_bad_line_is_named(line, cause):
 def test_a_missing_part_says_where_to_get_it():
     write()
     assert "train_part2.txt" in refusal("check", *KEYS, "--data.format", "city1m2")
+
+
+def test_a_view_of_four_people_takes_under_a_kilobyte():
+    boxes = " ".join(f"{person},{person}0.1234,20.5678,30.1234,70.5678,1.5" for person in range(4))
+    lines = "".join(f"{number // 100:07}_pCount4_cam1_{number:07}_day.jpg {boxes}\n" for number in range(1000))
+    for split in LINES:
+        Path(f"{split}_part1.txt").write_text(lines)
+    tracemalloc.start()
+    views = read_city1m(Path(), 1)
+    assert len({str(view.image) for view in views}) == 1000
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1000 * len(views)

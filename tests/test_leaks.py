@@ -91,7 +91,7 @@ def test_neighbouring_frames_of_a_fixed_camera_are_no_copies():
 def test_footprints_come_back_from_their_texts(dataset):
     footprints = Footprints.of(GroupDataModule(dataset).dataset.test)
     again = Footprints.from_texts(footprints.texts())
-    assert again.digests == footprints.digests and (again.sketches == footprints.sketches).all()
+    assert (again.digests == footprints.digests).all() and (again.sketches == footprints.sketches).all()
     assert (again.starts == footprints.starts).all() and np.abs(again.boxes - footprints.boxes).max() < 1e-5
 
 

@@ -11,8 +11,8 @@ from support import COLOUR, HOSTILE, cli, refusal, rows_of, table, write_rows
 
 from grouprw import InputError, Matcher, Photo
 from grouprw.data.decoding import read_picture
+from grouprw.data.members import Member
 from grouprw.data.readers.table import read_table
-from grouprw.data.view import Member
 from grouprw.search import store
 
 

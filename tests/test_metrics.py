@@ -8,8 +8,9 @@ from support import random_views
 from torchmetrics.functional.retrieval import retrieval_average_precision, retrieval_hit_rate
 
 from grouprw import RandomWalkMatcher
+from grouprw.data.members import Member
 from grouprw.data.pictures import verify
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.evaluation.cameras import WHITENING, adapt_to_cameras, centre_cameras, even_spreads, whiten_cameras
 from grouprw.evaluation.metrics import MemberFScore, Retrieval, precision_of, rank_matches
 from grouprw.evaluation.protocol import Task

@@ -9,8 +9,9 @@ import pytest
 from PIL import Image
 
 from grouprw.data.decoding import read_picture
+from grouprw.data.members import Member
 from grouprw.data.pictures import in_threads, list_pictures, verify
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.errors import InputError
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 6, 3), dtype=np.uint8).repeat(16, 0).repeat(16, 1)

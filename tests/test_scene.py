@@ -6,9 +6,10 @@ import pytest
 import torch
 from support import SHARED, cli, metrics, needs_shared, refusal, save_tiny_dpt, table
 
+from grouprw.data.members import Member
 from grouprw.data.pictures import verify
 from grouprw.data.readers.table import read_table
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.perception.depth import DepthEstimator, add_depth, inverse_depth_from_map
 from grouprw.perception.redrawn import with_detected_boxes
 from grouprw.perception.settings import DepthSettings

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from support import COLOUR, cli, table
 
+from grouprw.data.members import Member
 from grouprw.data.readers.table import read_table
-from grouprw.data.view import Member
 from grouprw.perception.detector import PersonDetector
 from grouprw.tracking.standing import standing_together
 

@@ -7,8 +7,9 @@ import pytest
 from PIL import Image
 from support import refusal
 
+from grouprw.data.members import MAX_PEOPLE, Member
 from grouprw.data.readers.table import read_table, write_table
-from grouprw.data.view import MAX_PEOPLE, Member, View
+from grouprw.data.view import View
 from grouprw.errors import InputError
 
 CLEAN = """image,group,person,camera,split,role,x1,y1,x2,y2

@@ -112,7 +112,7 @@ def evaluate(options: argparse.Namespace) -> None:
 def check(options: argparse.Namespace) -> None:
     """Validate a dataset and print its counts."""
     config = config_of(options)
-    from grouprw.runs.preflight import report_on
+    from grouprw.report.counts import report_on
 
     report_on(config.data)
 

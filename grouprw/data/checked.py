@@ -1,19 +1,25 @@
-"""Checking a dataset, and a record of the check, so that the next start reads only the files that have changed."""
+"""Checking a dataset, and a record of the check, so that the next start reads only the files that have changed.
+
+The record is JSON lines: a heading, and then one line for each view, so that it is never in memory as a whole.
+"""
 
 import json
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from grouprw.data import copies, decoding, pictures
+from grouprw.data.members import Member
+from grouprw.data.pictures import Identity, identified, identities
 from grouprw.data.readers.labels import Note, require_within_limits
-from grouprw.data.view import Member, View
-from grouprw.storage import cache_folder, digest, file_digest, stamp, write_text
+from grouprw.data.view import View
+from grouprw.errors import InputError
+from grouprw.storage import atomic, cache_folder, digest, file_digest, list_digest, stamp
 from grouprw.version import code_version
 
 SETTLED = 2_000_000_000
@@ -32,66 +38,79 @@ class Checked(NamedTuple):
 def check(root: Path, read: Callable[[Note], list[View]], files: Sequence[Path] = ()) -> Checked:
     """`read` gives the dataset's views. If it takes them from `files`, it is called only when something changed."""
     checking = [file_digest(Path(file)) for file in (__file__, copies.__file__, decoding.__file__, pictures.__file__)]
-    path = cache_folder("checked") / f"{digest(os.fspath(root.resolve()), checking)}.json"
+    path = cache_folder("checked") / f"{digest(os.fspath(root.resolve()), checking)}.jsonl"
     for file in files:
         require_within_limits(file)
     labels = digest([(os.fspath(file), file_digest(file)) for file in files], code_version()) if files else None
-    try:
-        record = json.loads(path.read_bytes())
-    except OSError, ValueError:
-        record = {"labels": None, "pictures": []}
-    same_labels = labels and labels == record["labels"]
-    if same_labels and all(then and stamp(name) == then for name, then, *_ in record["pictures"]):
-        return _unpacked(record)
-    passed = {
-        name: (then, pictures.Identity(content, (width, height), sketch))
-        for name, then, content, width, height, sketch in record["pictures"]
-    }
-    del record
+    if labels and (recorded := _recorded(path, labels)):
+        return recorded
     notes: list[str] = []
-    stamped = sorted(_verify_changed(read(notes.append), passed), key=lambda each: (each[0].group, each[0].content))
-    views = [view for view, _ in stamped]
-    fingerprint = digest([(v.content, v.people, v.group, v.camera, v.split, v.role) for v in views])
-    record = {"labels": labels, "fingerprint": fingerprint, "notes": notes} | _packed(stamped, bool(labels))
-    with suppress(OSError):  # without the record, the next start is only slower
-        write_text(path, json.dumps(record))
+    views = read(notes.append)
+    seals = _verify_changed(views, path)
+    order = sorted(range(len(views)), key=lambda position: _order_of(views[position]))
+    views = [views[position] for position in order]
+    fingerprint = list_digest((v.content, v.people, v.group, v.camera, v.split, v.role) for v in views)
+    heading = {"labels": labels, "fingerprint": fingerprint, "notes": notes, "views": len(views)}
+    rows = (_row(view, seals[position], bool(labels)) for view, position in zip(views, order, strict=True))
+    with suppress(OSError), atomic(path) as record:  # without the record, the next start is only slower
+        record.writelines(f"{json.dumps(line)}\n".encode() for line in chain([heading], rows))
     return Checked(views, fingerprint, notes)
 
 
-def _verify_changed(views: Sequence[View], passed: dict[str, tuple[Any, pictures.Identity]]) -> list[tuple[View, Any]]:
-    """Each view verified, with its picture's stamp. A picture is not opened if it has `passed` under that stamp."""
-    settled, verified, changed = time.time_ns() - SETTLED, [], []
-    for view in views:
-        now = stamp(view.image) if view.pixels is None else None
-        then, identity = passed.get(os.fspath(view.image), (None, None))
-        if now and now == then and identity:
-            verified.append((pictures.identified(view, identity), now))
+def _order_of(view: View) -> tuple[str, str, bytes]:
+    """By group and `content`. The bytes of these numbers sort as the numbers do."""
+    return view.group, view.digest, abs(view.boxes).astype(">f4").tobytes()
+
+
+def _seal(file: str) -> str | None:
+    """Stays the same for as long as this file does."""
+    now = stamp(file)
+    return digest(file, now) if now and now[-1] < time.time_ns() - SETTLED else None
+
+
+def _verify_changed(views: list[View], record: Path) -> list[str | None]:
+    """Verifies the views in place, and gives their seals. A picture is not opened if the record has its seal."""
+    lines = _lines(record)
+    next(lines, None)
+    passed = {seal or content: Identity(content, (w, h), sketch) for seal, content, w, h, sketch, *_ in lines}
+    seals, changed = [_seal(view.file) if view.pixels is None else None for view in views], []
+    for position, seal in enumerate(seals):
+        if seal in passed:
+            views[position] = identified(views[position], passed[seal])
         else:
-            changed.append((view, now if now and now[-1] < settled else None))
-    known = {identity.digest: identity for _, identity in passed.values()}
-    found = pictures.verify([view for view, _ in changed], known=known)
-    return verified + [(view, now) for view, (_, now) in zip(found, changed, strict=True)]
+            changed.append(position)
+    known = {identity.digest: identity for identity in passed.values()} if changed else {}
+    waiting = [views[position] for position in changed]
+    for places, identity in identities(waiting, known):
+        if isinstance(identity, InputError):
+            raise identity
+        for place in places:
+            views[changed[place]] = waiting[place] = identified(waiting[place], identity)
+    return seals
 
 
-def _packed(stamped: list[tuple[View, Any]], whole: bool) -> dict[str, Any]:
-    """Each view's picture, and with `whole` also its labels and its members."""
-    views = [view for view, _ in stamped] if whole else []
-    return {
-        "pictures": [[os.fspath(view.image), now, view.digest, *view.extent, view.sketch] for view, now in stamped],
-        "views": [[len(view), view.key, view.group, view.camera, view.split, view.role] for view in views],
-        "boxes": [edge for view in views for member in view.members for edge in member.box],
-        "people": [person for view in views for person in view.people],
-        "origins": [member.origin for view in views for member in view.members],
-    }
+def _lines(record: Path) -> Iterator[Any]:
+    """Up to the first that is damaged."""
+    with suppress(OSError, ValueError), record.open() as file:
+        yield from map(json.loads, file)
 
 
-def _unpacked(record: dict[str, Any]) -> Checked:
-    boxes = zip(*[iter(record["boxes"])] * 4, strict=True)
-    members, views = map(Member, boxes, record["people"], record["origins"], strict=True), []
-    for picture, (size, key, *labels) in zip(record["pictures"], record["views"], strict=True):
-        (name, _, content, width, height, sketch), (group, camera, split, role) = picture, map(sys.intern, labels)
-        own = tuple(islice(members, size))
-        view = View(Path(name), own, group, camera, split, role, None, content, (width, height), sketch=sketch)
-        vars(view)["key"] = key  # a cached property, which takes longer to compute than all of this
+def _row(view: View, seal: str | None, whole: bool) -> list[object]:
+    """The view's picture, and with `whole` also its labels and its members."""
+    labels = [view.file, view.key, list(view.members), view.group, view.camera, view.split, view.role] if whole else []
+    return [seal, view.digest, *view.extent, view.sketch, *labels]
+
+
+def _recorded(record: Path, labels: str) -> Checked | None:
+    """What the record holds, if it is of these labels and no picture has changed."""
+    lines, views = _lines(record), []
+    if not (heading := next(lines, None)) or heading["labels"] != labels:
+        return None
+    for seal, content, width, height, sketch, file, key, members, *named in lines:
+        if not seal or seal != _seal(file):
+            return None
+        (group, camera, split, role), extent = map(sys.intern, named), (width, height)
+        view = View(file, map(Member._make, members), group, camera, split, role, None, content, extent, sketch=sketch)
+        object.__setattr__(view, "key", key)  # a cached property, which takes longer to compute than all of this
         views.append(view)
-    return Checked(views, record["fingerprint"], record["notes"])
+    return Checked(views, heading["fingerprint"], heading["notes"]) if len(views) == heading["views"] else None

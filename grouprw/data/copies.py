@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, reduce
+from operator import iadd
 from typing import NamedTuple, Self
 
 import cv2
@@ -34,13 +35,19 @@ def sketch_of(grey: np.ndarray) -> str:
 
 
 def _numbers(texts: Iterable[str], dtype: str, width: int) -> np.ndarray:
-    return np.frombuffer(bytes.fromhex("".join(texts)), dtype).reshape(-1, width).astype(np.float32)
+    return _joined(map(bytes.fromhex, texts), dtype, width).astype(np.float32)
+
+
+def _joined(rows: Iterable[bytes], dtype: str, width: int) -> np.ndarray:
+    """Without holding the rows all at once."""
+    return np.frombuffer(reduce(iadd, rows, bytearray()), dtype).reshape(-1, width)
 
 
 class Footprints(NamedTuple):
     """What is needed to know some views again."""
 
-    digests: list[str]
+    digests: np.ndarray
+    """(V,) the start of each picture's, as bytes."""
     sketches: np.ndarray
     """(V, NUMBERS)"""
     boxes: np.ndarray
@@ -52,10 +59,12 @@ class Footprints(NamedTuple):
     def of(cls, views: Sequence[View]) -> Self:
         """Of verified views."""
         sizes = [len(view) for view in views]
-        boxes = np.array([member.box for view in views for member in view.members], np.float32).reshape(-1, 4)
-        extents = np.array([view.extent * 2 for view in views], np.float32).reshape(-1, 4).repeat(sizes, 0)
-        sketches = _numbers((view.sketch for view in views), ">i2", NUMBERS)
-        return cls([view.digest[:DIGEST] for view in views], sketches, boxes / extents, np.cumsum([0, *sizes]))
+        boxes = _joined((view.boxes.tobytes() for view in views), "f4", 4)
+        extents = np.array([view.extent for view in views], np.float32).reshape(-1, 2).repeat(sizes, 0)
+        boxes[:, :2] /= extents
+        boxes[:, 2:] /= extents
+        digests = np.array([view.digest for view in views], f"S{DIGEST}")
+        return cls(digests, _numbers((view.sketch for view in views), ">i2", NUMBERS), boxes, np.cumsum([0, *sizes]))
 
     def texts(self) -> list[str]:
         """One for each view, in hexadecimal."""
@@ -63,7 +72,7 @@ class Footprints(NamedTuple):
         boxes, starts = (self.boxes * SCALE).round().astype(">u2").tobytes().hex(), (16 * self.starts).tolist()
         return [
             digest + sketches[width * i : width * (i + 1)] + boxes[starts[i] : starts[i + 1]]
-            for i, digest in enumerate(self.digests)
+            for i, digest in enumerate(self.digests.astype(str).tolist())
         ]
 
     @classmethod
@@ -72,7 +81,7 @@ class Footprints(NamedTuple):
         sketches = _numbers((text[DIGEST:end] for text in texts), ">i2", NUMBERS)
         boxes = _numbers((text[end:] for text in texts), ">u2", 4) / SCALE
         starts = np.cumsum([0, *((len(text) - end) // 16 for text in texts)])
-        return cls([text[:DIGEST] for text in texts], sketches, boxes, starts)
+        return cls(np.array([text[:DIGEST] for text in texts], f"S{DIGEST}"), sketches, boxes, starts)
 
     def same(self, rows: np.ndarray, other: Self, columns: np.ndarray) -> np.ndarray:
         """(B,) whether each of these pairs of views shows one picture, and has a person in common."""
@@ -83,7 +92,7 @@ class Footprints(NamedTuple):
 
     def repeated_in(self, other: Self) -> list[tuple[int, int]]:
         """Pairs of one of these views and one of the `other`s that surely show one picture, and mostly one group."""
-        if not self.digests or not other.digests:
+        if not len(self.digests) or not len(other.digests):
             return []
         _, nearest = KDTree(other._points()).query(self._points(), k=8, distance_upper_bound=1.2 * NEAR)
         rows, ranks = np.nonzero(nearest < len(other.digests))

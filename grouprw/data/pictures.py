@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ import torch
 
 from grouprw.data.copies import sketch_of
 from grouprw.data.decoding import checked_grey, decode, grey_of, read_bytes, read_picture
-from grouprw.data.view import Member, View, by_picture
+from grouprw.data.members import Member
+from grouprw.data.view import View, by_picture
 from grouprw.errors import InputError
 from grouprw.progress import progress
 
@@ -77,8 +79,6 @@ def _identify(view: View, known: Known) -> Identity | InputError:
 
 def _clip(member: Member, image: Path, extent: tuple[int, int]) -> Member:
     (x1, y1, x2, y2), (width, height) = member.box, extent
-    if 0 <= x1 <= x2 - 1 <= width - 1 and 0 <= y1 <= y2 - 1 <= height - 1:
-        return member
     where = f"{member.origin or image}: the box with corners ({x1:g}, {y1:g}) and ({x2:g}, {y2:g})"
     if not (x2 - x1 >= 1 and y2 - y1 >= 1):
         raise InputError(f"{where} is empty")
@@ -88,6 +88,12 @@ def _clip(member: Member, image: Path, extent: tuple[int, int]) -> Member:
     return member._replace(box=box)
 
 
+@lru_cache
+def _shared(extent: tuple[int, int]) -> tuple[int, int]:
+    """One object for all pictures of a size."""
+    return extent
+
+
 def identified(view: View, identity: Identity) -> View:
     """The view with what is known of its picture, and its boxes clipped to it."""
     if all(view.extent) and view.extent != identity.extent:
@@ -95,21 +101,30 @@ def identified(view: View, identity: Identity) -> View:
             f"{view.origin}: the boxes were drawn on a picture of {view.extent[0]} x {view.extent[1]}, but {view.image}"
             f" is {identity.extent[0]} x {identity.extent[1]}; has it been resized or turned since?"
         )
-    members = tuple([_clip(member, view.image, identity.extent) for member in view.members])
-    return replace(view, members=members, digest=identity.digest, extent=identity.extent, sketch=identity.sketch)
+    width, height = extent = _shared(identity.extent)
+    if not all(
+        0 <= x1 <= x2 - 1 < x2 <= width and 0 <= y1 <= y2 - 1 < y2 <= height for (x1, y1, x2, y2), *_ in view.members
+    ):
+        view = view.with_members([_clip(member, view.image, extent) for member in view.members])
+    return replace(view, digest=identity.digest, extent=extent, sketch=identity.sketch)
+
+
+def identities(views: Sequence[View], known: Known) -> Iterator[tuple[list[int], Identity | InputError]]:
+    """For each picture, the positions of its views, and what came of reading and decoding it.
+
+    Pictures whose digest is `known` have been decoded before, and are not again.
+    """
+    pictures = by_picture(views)
+    found = in_threads(lambda positions: _identify(views[positions[0]], known), pictures)
+    return zip(pictures, progress(found, "Checking pictures", len(pictures)), strict=True)
 
 
 def verify(
     views: Sequence[View], skip: Callable[[InputError], None] | None = None, known: Known | None = None
 ) -> list[View]:
-    """The views, `identified` by reading and decoding their pictures.
-
-    An unreadable picture raises, unless `skip` is given to hear of it; its views are then left out.
-    Pictures whose digest is `known` have been decoded before, and are not again.
-    """
-    pictures, verified = by_picture(views), {}
-    found = in_threads(lambda positions: _identify(views[positions[0]], known or {}), pictures)
-    for positions, identity in zip(pictures, progress(found, "Checking pictures", len(pictures)), strict=True):
+    """The views, `identified`. An unreadable picture raises, unless `skip` hears of it; its views are then left out."""
+    verified = {}
+    for positions, identity in identities(views, known or {}):
         if not isinstance(identity, InputError):
             verified.update({position: identified(views[position], identity) for position in positions})
         elif skip is None:

@@ -24,9 +24,9 @@ class Overlap(NamedTuple):
 
     @classmethod
     def of(cls, first: Sequence[View], second: Sequence[View]) -> Overlap:
-        people = [{member.person for view in side for member in view.members} - {""} for side in (first, second)]
-        pictures = [{view.digest for view in side} for side in (first, second)]
-        return cls(len(set.intersection(*people)), len(set.intersection(*pictures)))
+        people = [{person for view in side for person in view.people} - {""} for side in (first, second)]
+        pictures = {view.digest for view in second}.intersection(view.digest for view in first)
+        return cls(len(set.intersection(*people)), len(pictures))
 
 
 def repeated_groups(views: Iterable[View]) -> set[str]:

@@ -1,27 +1,16 @@
 """The view: one group as one picture shows it."""
 
-from array import array
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from grouprw.errors import InputError
+from grouprw.data.members import Member, Members
 from grouprw.storage import digest
-
-MAX_PEOPLE = 100
-"""The most people in one view. The largest view in the public datasets has 14."""
-
-
-class Member(NamedTuple):
-    """One person box: x1 y1 x2 y2 in pixels, the person's label or "", and where it was read, for messages."""
-
-    box: tuple[float, ...]
-    person: str = ""
-    origin: str = ""
 
 
 class Still(NamedTuple):
@@ -31,12 +20,32 @@ class Still(NamedTuple):
     jpeg: memoryview
 
 
+class _PathField:
+    """Gives a path, and keeps it as the view's `file`: text takes a sixth of the memory."""
+
+    def __get__(self, view: View | None, _: type) -> Path:
+        return Path(view.file if view is not None else "")
+
+    def __set__(self, view: View, path: Path | str) -> None:
+        object.__setattr__(view, "file", os.fspath(path))
+
+
+class _MembersField:
+    """Takes members in any order and form, and gives `Members`."""
+
+    def __get__(self, view: View | None, _: type) -> Members:
+        return view._members if view is not None else Members()
+
+    def __set__(self, view: View, members: Iterable[Member]) -> None:
+        object.__setattr__(view, "_members", members if isinstance(members, Members) else Members(members))
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """Readers fill the labels; `pictures.verify` adds what is known of the picture, and `add_depth` the depth."""
 
-    image: Path
-    members: tuple[Member, ...]
+    image: _PathField = _PathField()
+    members: _MembersField = _MembersField()
     group: str = ""
     """Empty where it is not known."""
     camera: str = ""
@@ -62,18 +71,16 @@ class View:
     foreground: tuple[tuple[float, ...], ...] = ()
     """Boxes of people. If there are any, a crop shows only the ellipses inside them."""
 
-    def __post_init__(self) -> None:
-        if len(self.members) > MAX_PEOPLE:
-            raise InputError(f"{self.origin}: this view has {len(self.members)} people, and the limit is {MAX_PEOPLE}")
-        # Label files list members in an order that gives the answer away, so it ends here.
-        object.__setattr__(self, "members", tuple(sorted(self.members)))
+    if TYPE_CHECKING:
+        file: str = field(init=False)
+        _members: Members = field(init=False)
 
     def __len__(self) -> int:
         return len(self.members)
 
     @property
     def origin(self) -> str:
-        return self.members[0].origin if self.members else ""
+        return self.members.origins[0] if self.members else ""
 
     @property
     def title(self) -> str:
@@ -83,16 +90,16 @@ class View:
     @property
     def boxes(self) -> np.ndarray:
         """(n, 4)"""
-        return np.array([member.box for member in self.members], np.float32).reshape(-1, 4)
+        return self.members.boxes
 
     @property
     def people(self) -> list[str]:
-        return [member.person for member in self.members]
+        return list(self.members.people)
 
     @property
     def content(self) -> tuple[str, list[list[float]]]:
         """What a model sees of a verified view, free of labels and file names."""
-        return self.digest, [array("f", member.box).tolist() for member in self.members]
+        return self.digest, self.boxes.tolist()
 
     @cached_property
     def key(self) -> str:
@@ -105,7 +112,7 @@ class View:
         return (*self.boxes[:, :2].min(0).tolist(), *self.boxes[:, 2:].max(0).tolist())
 
     def with_members(self, members: Iterable[Member]) -> Self:
-        return replace(self, members=tuple(members))
+        return replace(self, members=members)
 
     def as_one(self, foreground: bool = False) -> Self:
         """The view with its outline in place of its people, who may stay as its `foreground`."""
@@ -119,10 +126,16 @@ def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(sides.clip(0).prod(2))
 
 
+def covered_shares(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(n, n) the share of each of these boxes that each other one overlaps, and whether its feet are lower."""
+    shares = shared_areas(boxes, boxes) / (boxes[:, 2:] - boxes[:, :2]).prod(1).clip(1)[:, None]
+    return shares * (1 - np.eye(len(boxes))), boxes[:, 3] > boxes[:, 3, None]
+
+
 def by_picture(views: Sequence[View]) -> list[list[int]]:
     """Positions of the views, grouped by the picture that they are in."""
     pictures: dict[object, list[int]] = {}
     for position, view in enumerate(views):
-        source = view.image if view.pixels is None else id(view.pixels)  # a video's frames all have its path
+        source = view.file if view.pixels is None else id(view.pixels)  # a video's frames all have its path
         pictures.setdefault(view.digest or source, []).append(position)
     return list(pictures.values())

@@ -1,6 +1,8 @@
 """Which views are queries, which the gallery, and which pairs count as right. The labels stay here."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -24,30 +26,35 @@ class Task:
         self.queries = torch.tensor([i for i, view in enumerate(views) if view.role != "gallery"], dtype=torch.long)
         self.gallery = torch.tensor([i for i, view in enumerate(views) if view.role != "query"], dtype=torch.long)
         self.groups = _numbered([view.group or position for position, view in enumerate(views)])
-        groups, by_group = self.groups.tolist(), dict[int, list[int]]()
-        for column, position in enumerate(self.gallery.tolist()):
-            by_group.setdefault(groups[position], []).append(column)
-        pairs = np.array(
-            [
-                (row, column)
-                for row, position in enumerate(self.queries.tolist())
-                for column in by_group.get(groups[position], ())
-            ],
-            np.int64,
-        ).reshape(-1, 2)
-        first, second = self.queries.numpy()[pairs[:, 0]], self.gallery.numpy()[pairs[:, 1]]
         several = len({view.camera for view in views} - {""}) > 1
         named = np.array([several and bool(view.camera) for view in views], bool)
         cameras, footprints = _numbered([view.camera for view in views]).numpy(), Footprints.of(views)
-        right = (first != second) & ~(named[first] & (cameras[first] == cameras[second]))
-        self.copies = int((copied := footprints.same(first[right], footprints, second[right])).sum())
+        self.copies = 0
         """Pairs that their labels would make a match, but that are one view."""
-        contradicted = (named[first] & named[second])[right][copied].any()  # one picture under two cameras
-        right[right] = ~copied
-        self.true_pairs = torch.from_numpy(pairs[right])
-        """(B, 2) rows among the queries and columns among the gallery."""
-        self.cameras_known = several and not contradicted and bool((named[first] & named[second])[right].all())
+        self.cameras_known = several
         """Whether every match is known to be from another camera."""
+        found = [np.empty((0, 2), np.int64)]
+        for pairs in self._pairs_of_a_group():
+            first, second = self.queries.numpy()[pairs[:, 0]], self.gallery.numpy()[pairs[:, 1]]
+            right = (first != second) & ~(named[first] & (cameras[first] == cameras[second]))
+            copied = footprints.same(first[right], footprints, second[right])
+            self.copies += int(copied.sum())
+            # A match needs both of its cameras, and a copy that has two contradicts them.
+            self.cameras_known &= bool(((named[first] & named[second])[right] != copied).all())
+            found.append(pairs[right][~copied])
+        self.true_pairs = torch.from_numpy(np.concatenate(found))
+        """(B, 2) rows among the queries and columns among the gallery."""
+
+    def _pairs_of_a_group(self) -> Iterator[np.ndarray]:
+        """Blocks (B, 2) of a row among the queries, and each column of the gallery that has its group."""
+        groups, columns = self.groups.tolist(), defaultdict(list)
+        for column, position in enumerate(self.gallery.tolist()):
+            columns[groups[position]].append(column)
+        pairs = (
+            (row, column) for row, position in enumerate(self.queries.tolist()) for column in columns[groups[position]]
+        )
+        while len(block := np.fromiter(islice(pairs, 2**18), (np.int64, 2))):
+            yield block
 
     def sides(self, views: Sequence[View]) -> tuple[list[View], list[View]]:
         """The queries and the gallery among `views`, which are the task's own or stand for them."""
@@ -63,7 +70,7 @@ class Task:
     @property
     def answerable(self) -> int:
         """The number of queries with a possible match."""
-        return len(self.true_pairs[:, 0].unique())
+        return len(self.true_pairs[:, 0].unique_consecutive())
 
     def require_matches(self, where: str) -> None:
         if not self.answerable:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torchvision.ops import nms
 
+from grouprw.data.members import Member
 from grouprw.data.settings import DetectorSettings
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.errors import InputError
 from grouprw.perception.predictor import PicturePredictor
 

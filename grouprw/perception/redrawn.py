@@ -7,7 +7,8 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torchvision.ops import box_iou
 
-from grouprw.data.view import MAX_PEOPLE, Member, View
+from grouprw.data.members import MAX_PEOPLE, Member
+from grouprw.data.view import View
 
 SAME_PERSON = 0.5
 """A detection that overlaps a labelled box this much takes its label."""

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from grouprw.data.decoding import MAX_PIXELS
+from grouprw.data.members import Member
 from grouprw.data.pictures import Known, list_pictures, verify
 from grouprw.data.readers.files import ENDINGS, read_labels
 from grouprw.data.readers.labels import Note
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.errors import InputError
 from grouprw.perception.detector import PersonDetector, could_show_people
 from grouprw.storage import user_path

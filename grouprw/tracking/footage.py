@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from grouprw.data.copies import NUMBERS
 from grouprw.data.decoding import encode_picture
+from grouprw.data.members import Member
 from grouprw.data.pictures import Identity, identified
-from grouprw.data.view import Member, Still, View
+from grouprw.data.view import Still, View
 from grouprw.storage import cache_folder
 from grouprw.tracking.sightings import Sighting, sightings_of
 from grouprw.tracking.sources import Source

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grouprw.data.view import MAX_PEOPLE, shared_areas
+from grouprw.data.members import MAX_PEOPLE
+from grouprw.data.view import covered_shares
 from grouprw.tracking.ground import steps_of
 from grouprw.tracking.tracked import Tracked
 from grouprw.tracking.tracks import clipped
@@ -150,10 +151,8 @@ class _Clarity:
     def _judged(self, frame: int) -> Iterator[tuple[int, Shot]]:
         present = self.tracked.boxes_in(frame, self.extent)
         boxes = np.array(list(present.values()))
-        sides = boxes[:, 2:] - boxes[:, :2]
-        covered = shared_areas(boxes, boxes) / sides.prod(1).clip(1)[:, None] * (1 - np.eye(len(boxes)))
-        nearer = boxes[:, 3] > boxes[:, 3, None]
-        clarity = (1 - covered * np.where(nearer, 1, BEHIND)).prod(1) ** 2 * (sides[:, 1] / TALL).clip(max=1)
+        (covered, nearer), heights = covered_shares(boxes), boxes[:, 3] - boxes[:, 1]
+        clarity = (1 - covered * np.where(nearer, 1, BEHIND)).prod(1) ** 2 * (heights / TALL).clip(max=1)
         clarity *= np.where((boxes[:, :2] < 2).any(1) | (boxes[:, 2:] > np.subtract(self.extent, 2)).any(1), CUT, 1)
         visible = (1 - covered * nearer).prod(1).tolist()
         for place, number in enumerate(present):

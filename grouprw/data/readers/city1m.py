@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from grouprw.data.view import Member, View
+from grouprw.data.members import Member
+from grouprw.data.view import View
 from grouprw.errors import InputError
 
 FILES = {"train": ("train", ""), "query": ("test", "query"), "gallery": ("test", "gallery")}
@@ -43,18 +44,13 @@ def _views(path: Path, root: Path, split: str, role: str) -> Iterator[View]:
         raise InputError(f"{path} is empty")
     # The description puts the height first, and its example the width. People are taller than wide.
     width_first = np.median(sides[::2]) <= np.median(sides[1::2])
-    shared = cache(float)  # millions of edges are some thousands of numbers, to a tenth of a pixel
     folder_of = cache(lambda size: str(own if (own := root / f"Images_{size}").is_dir() else root))
     for origin, name, people in _lines(path):
         (picture, group, size, camera), members = name.groups(), []
         for person, (x, y, first, second) in people.items():
             box = (x, y, x + first, y + second) if width_first else (x, y, x + second, y + first)
-            members.append(
-                Member(tuple([shared(round(edge, 1)) for edge in box]), sys.intern(f"{group}-{person}"), origin)
-            )
-        yield View(
-            Path(f"{folder_of(size)}/{picture}"), tuple(members), sys.intern(group), sys.intern(camera), split, role
-        )
+            members.append(Member(box, sys.intern(f"{group}-{person}"), origin))
+        yield View(f"{folder_of(size)}/{picture}", members, sys.intern(group), sys.intern(camera), split, role)
 
 
 def _lines(path: Path) -> Iterator[tuple[str, re.Match[str], dict[int, list[float]]]]:

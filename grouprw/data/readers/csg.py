@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from grouprw.data.view import Member, View
+from grouprw.data.members import Member
+from grouprw.data.view import View
 from grouprw.errors import InputError
 
 FILES = {"cuhk_train.pkl": ("train", ""), "cuhk_test.pkl": ("test", ""), "cuhk_gallery.pkl": ("test", "gallery")}

@@ -8,7 +8,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from grouprw.data.view import Member, View
+from grouprw.data.members import Member
+from grouprw.data.view import View
 from grouprw.errors import InputError
 from grouprw.spreadsheet import as_written
 

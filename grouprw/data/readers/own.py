@@ -6,7 +6,7 @@ from pathlib import Path
 
 from grouprw.class_paths import Trust, build, build_nested, check_arguments, load_class
 from grouprw.data.readers.labels import each_once, one_spelling, split_and_role
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.errors import InputError
 from grouprw.settings import Component
 
@@ -21,7 +21,12 @@ def read_with(reader: Component, root: Path, trust: Trust) -> list[View]:
     else:
         read, arguments = found, build_nested(reader.init_args, f"{KEY}.init_args", trust)
     check_arguments(read, path, KEY, root, **arguments)
-    views = [_checked(view, f"{path}, view {number}") for number, view in enumerate(read(root, **arguments) or (), 1)]
+    given: list[object] = []
+    try:
+        given.extend(read(root, **arguments) or ())
+    except InputError as error:
+        raise InputError(f"{path}, after {len(given)} views: {error}") from error
+    views = [_checked(view, f"{path}, view {number}") for number, view in enumerate(given, 1)]
     if not views:
         raise InputError(f"{KEY}: {path} found no views in {root}")
     origins, members = [view.origin for view in views], [member for view in views for member in view.members]
@@ -36,21 +41,14 @@ def read_with(reader: Component, root: Path, trust: Trust) -> list[View]:
 
 
 def _checked(view: object, origin: str) -> View:
-    """The view in the types that the built-in readers give: text for labels, and floats for boxes."""
-    if not isinstance(view, View) or not view.members or not all(isinstance(each, Member) for each in view.members):
+    """The view with text for labels, as the built-in readers give it."""
+    if not isinstance(view, View) or not view.members:
         raise InputError(f"{origin}: a reader returns grouprw.View objects, each with at least one grouprw.Member")
     group, camera, split, role = (_text(label) for label in (view.group, view.camera, view.split, view.role))
     if not group:
         raise InputError(f"{origin}: group is empty")
-    split, role = split_and_role(split, role, origin)
-    try:
-        members = [
-            Member((float(x1), float(y1), float(x2), float(y2)), _text(person), where or origin)
-            for (x1, y1, x2, y2), person, where in view.members
-        ]
-    except TypeError, ValueError:
-        raise InputError(f"{origin}: a box is four numbers, x1 y1 x2 y2") from None
-    return View(Path(view.image), tuple(members), group, camera, split, role, view.pixels)
+    members = [member._replace(origin=member.origin or origin) for member in view.members]
+    return View(view.image, members, group, camera, *split_and_role(split, role, origin), view.pixels)
 
 
 def _text(label: object) -> str:

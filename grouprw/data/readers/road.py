@@ -5,7 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from grouprw.data.view import Member, View
+from grouprw.data.members import Member
+from grouprw.data.view import View
 from grouprw.errors import InputError
 
 FILES = ("group_id.json", "person_bounding_box.json", "person_correspondance.json")

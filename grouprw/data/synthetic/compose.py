@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 
 from grouprw.data.decoding import encode_picture
+from grouprw.data.members import Member
 from grouprw.data.readers.table import write_table
-from grouprw.data.view import Member, View
+from grouprw.data.view import View
 from grouprw.errors import InputError
 from grouprw.progress import progress
 
