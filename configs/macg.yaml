@@ -2,4 +2,4 @@
 model:
   matcher: {class_path: grouprw.MACGMatcher}
   loss: {class_path: grouprw.MACGLoss}
-  optimiser: {matcher_lr: 1.0e-4}
+  optimiser: {matcher_lr: 1.0e-5}

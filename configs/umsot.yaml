@@ -2,4 +2,4 @@
 model:
   matcher: {class_path: grouprw.UMSOTMatcher}
   loss: {class_path: grouprw.UMSOTLoss}
-  optimiser: {matcher_lr: 1.0e-4}
+  optimiser: {matcher_lr: 2.0e-5}

@@ -24,6 +24,7 @@ from grouprw import (
 )
 from grouprw.data.batches import padded_members
 from grouprw.data.crops import GREY, cut
+from grouprw.models.matchers.assignment import SCALE
 from grouprw.models.matchers.comparison import compare
 from grouprw.models.matchers.rivals.macg import sinkhorn
 from grouprw.models.matchers.views import SelectedViews
@@ -82,7 +83,7 @@ def test_crrro_bro_is_the_naive_loop():
     apart = np.abs(blocks[:, None] - other_blocks).mean(2)
     closest = max(np.sort(apart.min(side))[:3].mean() for side in (0, 1))
     expected = np.abs(rings - other_rings).mean() + matcher.settings.blocks * closest
-    assert -all_scores(matcher, *[whole_views(counts)] * 2)[0, 1] == pytest.approx(expected, abs=1e-5)
+    assert -all_scores(matcher, *[whole_views(counts)] * 2)[0, 1] == pytest.approx(float(expected), abs=1e-5)
 
 
 def test_mirror_learns_to_ignore_what_varies_within_a_group():
@@ -108,11 +109,23 @@ def test_sinkhorn_leaves_whoever_has_no_partner_unmatched():
     assert table.round().tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 0]] and (table.sum(0) <= 1).all()
 
 
+def test_macg_starts_as_the_cosine_of_people_with_their_partners_added():
+    views, matcher = random_views([2, 3], 0), MACGMatcher((3, 16), level=0.05).eval()
+    first, second = F.normalize(views.features.flatten(1)).split([2, 3])
+
+    def readout(own, others):
+        odds = (20 * (own @ others.T - 0.05)).exp()
+        return (own + odds / (1 + odds.sum(1, keepdim=True)) @ others).mean(0)
+
+    expected = F.cosine_similarity(readout(first, second), readout(second, first), dim=0)
+    assert float(all_scores(matcher, views, views)[0, 1]) / SCALE == pytest.approx(float(expected), abs=1e-5)
+
+
 @pytest.mark.parametrize("kind", [MACGMatcher, UMSOTMatcher])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_learned_rival_minds_neither_order_nor_padding_nor_sides(kind, seed):
     torch.manual_seed(seed)
-    matcher, views = kind((3, 16)).eval(), random_views([1, 2, 5, 3], seed)
+    matcher, views = kind((3, 16), layers=1 + seed).eval(), random_views([1, 2, 5, 3], seed)
     for parameter in matcher.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
     scores, members = all_scores(matcher, views, views), padded_members(views.sizes)
@@ -129,7 +142,7 @@ def test_an_overlay_learns_and_its_checkpoint_is_tested_again(name, dataset):
     assert metrics("run")["mAP"] == metrics("again")["mAP"] and metrics("run")["name"] == name
     losses = list(logged("run", {"macg": "loss/views", "umsot": "loss/group_identity"}[name]).values())
     assert sum(losses[-5:]) < 0.9 * sum(losses[:5])
-    assert max(logged("run", "lr/matcher").values()) == pytest.approx(1e-4, rel=0.1)
+    assert max(logged("run", "lr/matcher").values()) == pytest.approx({"macg": 1e-5, "umsot": 2e-5}[name], rel=0.1)
     other = {"macg": "UMSOTLoss", "umsot": "MACGLoss"}[name]
     assert "trains only" in refusal("train", *TINY, "--data.root", dataset, "--model.loss", f"grouprw.{other}")
 

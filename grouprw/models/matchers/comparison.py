@@ -25,6 +25,7 @@ class Comparison:
         """Each query's best `length` views by the cheap score get the matcher's."""
         self.matcher, self.queries, self.gallery, self.length = matcher, queries, gallery, length
         self.measure, self._unfitted = measure_of(matcher), hasattr(matcher, "fit_queries")
+        self._memories: tuple[dict[int, Tensor], dict[int, Tensor]] = {}, {}
 
     def my_blocks(self) -> list[Tensor]:
         """This process's share of the queries, in blocks that can be scored at once."""
@@ -122,6 +123,7 @@ class Comparison:
         for places, n, m in buckets(self.queries.sizes[rows], self.gallery.sizes[columns], cost):
             sides = (self.queries, rows[places], n), (self.gallery, columns[places], m)
             query, gallery = (SelectedViews(side, views, side.members(views, size)) for side, views, size in sides)
+            query.memory, gallery.memory = self._memories
             yield places, query, gallery
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
+import torch
 from torch import Tensor, nn
 
 from grouprw.errors import InputError
@@ -36,6 +37,8 @@ class SelectedViews(Views):
         self.source, self.positions, self.people, self.padded = source, positions, people, padded
         self.known: dict[tuple[Views, Measure], Tensor] = {}
         """Similarities to the other side that were cut from a table of all people."""
+        self.memory: dict[int, Tensor] | None = None
+        """For `each_view`: what a test has computed for the views of `source`, by their positions."""
 
     @cached_property
     def features(self) -> Tensor:  # type: ignore[override]
@@ -82,6 +85,18 @@ def each_person(views: Views, layer: Callable[[Tensor], Tensor]) -> Tensor:
         return _rows(layer(features), people)
     distinct, places = people.unique(return_inverse=True)
     return _rows(layer(features.index_select(0, distinct)), places)
+
+
+def each_view(views: Views, layer: Callable[[Views], Tensor]) -> Tensor:
+    """(B, ...) `layer(views)`, which a test computes once for a view, whatever its pairs. A matcher has one `layer`."""
+    if not isinstance(views, SelectedViews) or (memory := views.memory) is None:
+        return layer(views)
+    positions = views.positions.tolist()
+    if new := {position: place for place, position in enumerate(positions) if position not in memory}:
+        places = views.positions.new_tensor(list(new.values()))
+        found = layer(SelectedViews(views.source, views.positions[places], views.people[places]))
+        memory.update(zip(new, found, strict=True))
+    return torch.stack([memory[position] for position in positions])
 
 
 def pair_scores(matcher: nn.Module, query: Views, gallery: Views) -> Tensor:
