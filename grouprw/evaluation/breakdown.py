@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grouprw.data.view import View, shared_areas
+from grouprw.data.view import View, covered_shares
 from grouprw.evaluation.evaluate import Results
 
 SIZES, COVERED, HEIGHTS = (2, 3, 4, 5, 7), (5, 15, 30), (64, 96, 128, 192, 256)
@@ -36,8 +36,8 @@ def left_and_joined(query: View, match: View) -> tuple[list[str], list[str]]:
 
 def occlusion_of(view: View) -> float:
     """The mean percent of a person's box that is covered by those whose feet are lower in the picture."""
-    common, feet = shared_areas(boxes := view.boxes, boxes), boxes[:, 3]
-    return 100 * float(1 - (1 - common * (feet > feet[:, None]) / common.diagonal()[:, None]).prod(1).mean())
+    covered, nearer = covered_shares(view.boxes)
+    return 100 * float(1 - (1 - covered * nearer).prod(1).mean())
 
 
 def height_of(view: View) -> float:

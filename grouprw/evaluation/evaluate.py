@@ -63,9 +63,14 @@ class Results:
 
 @torch.no_grad()
 def score(
-    matcher: nn.Module, shortlist: int, task: Task, described: Descriptions, rerank: RerankSettings | None = None
+    matcher: nn.Module,
+    shortlist: int,
+    task: Task,
+    described: Descriptions,
+    rerank: RerankSettings | None = None,
+    keep: bool = True,
 ) -> Results:
-    """Rank the gallery for every query, a block at a time.
+    """Rank the gallery for every query, a block at a time. Without `keep`, the results do not hold the scores.
 
     Every process calls this together, does its share of the work and gets the whole result.
     """
@@ -73,12 +78,14 @@ def score(
     queries, gallery = described.select(task.queries.to(device)), described.select(task.gallery.to(device))
     comparison = compare(matcher, queries, gallery, shortlist)
     scores_of = reranked(matcher, shortlist, task, described, rerank).__getitem__ if rerank else comparison.scores
-    results = rank(task, scores_of, comparison.my_blocks(), device)
+    results = rank(task, scores_of, comparison.my_blocks(), device, keep)
     f_score = _f_score(comparison, task, device) if comparison.explains else None
     return replace(results, comparison=comparison, f_score=f_score, seconds={"score": time.perf_counter() - start})
 
 
-def rank(task: Task, scores_of: Callable[[Tensor], Tensor], blocks: Iterable[Tensor], device: torch.device) -> Results:
+def rank(
+    task: Task, scores_of: Callable[[Tensor], Tensor], blocks: Iterable[Tensor], device: torch.device, keep: bool = True
+) -> Results:
     """`scores_of` gives (Q, G) for each of this process's `blocks` of queries."""
     retrieval, mine, kept = Retrieval().to(device), list[QueryResult](), list[np.ndarray]()
     nothing = torch.zeros(0, dtype=torch.long, device=device)
@@ -88,7 +95,7 @@ def rank(task: Task, scores_of: Callable[[Tensor], Tensor], blocks: Iterable[Ten
         matches, ranks = rank_matches(scores, right, ignored)
         retrieval.update(ranks[:, 0], precision := precision_of(ranks))
         mine += _summarise(scores.masked_fill(ignored, -torch.inf), matches, ranks, precision)
-        if len(task.queries) * len(task.gallery) <= MOST_SCORES:
+        if keep and len(task.queries) * len(task.gallery) <= MOST_SCORES:
             kept.append(scores.cpu().numpy())
     (cmc, mean_ap), kept = retrieval.compute(), gather(kept)
     return Results(task, gather(mine), cmc.tolist(), float(mean_ap), np.concatenate(kept) if kept else None)

@@ -45,13 +45,15 @@ def open_set(task: Task, comparison: Comparison, scores: np.ndarray | None) -> O
             right, ignored = task.judge(asked[rows])
             return ~ignored if present else ~(ignored | right)
 
-        sides, matcher = (comparison.queries.select(asked), comparison.gallery), comparison.matcher
-        known = None if scores is None or looks_at_others(matcher) else torch.from_numpy(scores).to(asked.device)[asked]
-        found = list(answers(matcher, comparison.length, *sides, kept_for, top=1, explained=False, scores=known))
+        found = list(
+            answers(matcher, comparison.length, queries, gallery, kept_for, top=1, explained=False, scores=known)
+        )
         said = [each.probabilities[0] if each.columns else None for each in found]
         return [each.columns[0] if each.columns else -1 for each in found], np.array(said, float)
 
     asked = task.true_pairs[:, 0].unique().to(comparison.queries.sizes.device)
+    queries, gallery, matcher = comparison.queries.select(asked), comparison.gallery, comparison.matcher
+    known = None if scores is None or looks_at_others(matcher) else torch.from_numpy(scores).to(asked.device)[asked]
     (first, present), true = first_views(present=True), set(map(tuple, task.true_pairs.tolist()))
     right = np.array([pair in true for pair in zip(asked.tolist(), first, strict=True)])
     return OpenSet(present, right, first_views(present=False)[1])

@@ -26,7 +26,7 @@ def names_of(views: Sequence[View], root: Path) -> list[str]:
     return [os.path.relpath(view.image, folder).replace(os.sep, "/") for view in views]
 
 
-def labels_of(views: Sequence[View], root: Path, prefix: str = "") -> dict[str, np.ndarray]:
+def labels_of(views: Sequence[View], root: Path, prefix: str) -> dict[str, np.ndarray]:
     labels = {"images": names_of(views, root), "groups": [view.group for view in views]}
     return {prefix + name: np.array(values, str) for name, values in labels.items()}
 

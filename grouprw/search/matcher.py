@@ -2,28 +2,24 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 
 from grouprw.class_paths import trusting
 from grouprw.config.files import SHIPPED
-from grouprw.data.copies import Footprints
 from grouprw.data.pictures import list_pictures
 from grouprw.data.settings import DETECTOR, DetectorSettings
 from grouprw.data.view import View
 from grouprw.errors import InputError, ModelUnavailable
 from grouprw.evaluation.answers import answers
-from grouprw.evaluation.person_search import person_scores
 from grouprw.hardware import default_device, fastest_precision
-from grouprw.models.descriptions import Descriptions
 from grouprw.perception.detector import PersonDetector
 from grouprw.perception.needs import prepare
-from grouprw.search.person import Person, PersonMatch, PersonMatches, sought_in
+from grouprw.search.described import Described
+from grouprw.search.person import PersonMatches, rank_people, sought_in
 from grouprw.search.pooling import Pooled, pooled
 from grouprw.search.ranking import Match, Ranking
 from grouprw.search.results import Matches
@@ -38,28 +34,6 @@ from grouprw.training.module import GroupReID
 from grouprw.version import code_version
 
 type Stamps = dict[Path, list[int] | None]
-
-
-@dataclass(frozen=True)
-class Described:
-    """A source, ready to be matched any number of times."""
-
-    views: list[View]
-    descriptions: Descriptions
-    skipped: list[str]
-    notes: list[str]
-
-    @cached_property
-    def footprints(self) -> Footprints:
-        return Footprints.of(self.views)
-
-    def others_in(self, gallery: Described, rows: torch.Tensor) -> torch.Tensor:
-        """(Q, G) booleans: the gallery's views that are not the views at `rows` (Q,), or copies of them."""
-        everyone = np.arange(len(gallery.views))
-        same = [
-            self.footprints.same(np.full_like(everyone, row), gallery.footprints, everyone) for row in rows.tolist()
-        ]
-        return ~torch.from_numpy(np.stack(same)).to(rows.device)
 
 
 def _stamps(paths: Iterable[Path]) -> Stamps:
@@ -211,20 +185,7 @@ class Matcher:
         if self._model.needs.whole_view:
             raise InputError("this model describes whole views, and cannot tell their people apart")
         asked, searched = self._sides(query, gallery, top, loners=True)
-        queries, sought, rankings = asked.descriptions, sought_in(asked.views, person, at), {}
-        people = [Person(view, number) for view in searched.views for number in range(len(view))]
-        wanted = {place: Person(asked.views[place[0]], place[1]) for place in sought}
-        for rows in queries.blocks(queries.sizes.new_tensor(sorted({row for row, _ in sought})), searched.descriptions):
-            scores, context = person_scores(
-                queries.select(rows), searched.descriptions, asked.others_in(searched, rows)
-            )
-            scores, columns = scores.topk(min(top, len(people)))
-            places = [(row, number) for row in rows.tolist() for number in range(len(asked.views[row]))]
-            tables = columns.tolist(), scores.tolist(), context.gather(1, columns).tolist()
-            for place, *found in zip(places, *tables, strict=True):
-                if place in wanted:
-                    best = zip(*found, strict=True)
-                    rankings[wanted[place]] = [PersonMatch(people[i], *own) for i, *own in best if own[0] > -np.inf]
+        rankings = rank_people(asked, searched, sought_in(asked.views, person, at), top)
         skipped = [f"Skipped {reason}" for reason in asked.skipped + searched.skipped]
         return PersonMatches(rankings, list(dict.fromkeys(skipped + asked.notes + searched.notes)))
 

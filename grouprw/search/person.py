@@ -8,6 +8,8 @@ import numpy as np
 
 from grouprw.data.view import View
 from grouprw.errors import InputError
+from grouprw.evaluation.person_search import person_scores
+from grouprw.search.described import Described
 from grouprw.search.page.content import Content, Entry, Pair, counted
 from grouprw.search.page.writing import page_in
 from grouprw.spreadsheet import csv_bytes
@@ -112,3 +114,21 @@ def sought_in(views: Sequence[View], number: int | None, at: Sequence[float] | N
         whom = "several people" if inside else "nobody"
         raise InputError(f"{views[0].image}: that names {whom}. From the left, its people are at {listed}")
     return [people[inside[0]]]
+
+
+def rank_people(
+    asked: Described, searched: Described, sought: Sequence[tuple[int, int]], top: int
+) -> dict[Person, list[PersonMatch]]:
+    """The `top` people of the gallery for each one who is `sought_in` the query views."""
+    queries, gallery, wanted, rankings = asked.descriptions, searched.descriptions, set(sought), {}
+    people = [Person(view, number) for view in searched.views for number in range(len(view))]
+    for rows in queries.blocks(queries.sizes.new_tensor(sorted({row for row, _ in sought})), gallery):
+        scores, context = person_scores(queries.select(rows), gallery, asked.others_in(searched, rows))
+        scores, columns = scores.topk(min(top, len(people)))
+        places = [(row, number) for row in rows.tolist() for number in range(len(asked.views[row]))]
+        tables = columns.tolist(), scores.tolist(), context.gather(1, columns).tolist()
+        for (row, number), *found in zip(places, *tables, strict=True):
+            if (row, number) in wanted:
+                best = (PersonMatch(people[column], *figures) for column, *figures in zip(*found, strict=True))
+                rankings[Person(asked.views[row], number)] = [each for each in best if each.score > -np.inf]
+    return rankings

@@ -19,8 +19,9 @@ class Evaluation(Describer):
     def __init__(self, model: LightningModule, data: GroupDataModule, split: str) -> None:
         super().__init__(model, model.trainer.precision)
         self.started, self.device, self.task = time.perf_counter(), model.device, data.task(split)
-        self.centred = split == "test" and data.settings.centre_cameras
-        self.rerank = data.settings.rerank if split == "test" else None
+        self.testing = split == "test"
+        self.centred = self.testing and data.settings.centre_cameras
+        self.rerank = data.settings.rerank if self.testing else None
 
     def results(self, matcher: nn.Module, shortlist: int) -> Results | None:
         """Of the views that were described, which are fewer than the split's if the Trainer limits its batches."""
@@ -34,7 +35,7 @@ class Evaluation(Describer):
         if self.centred:
             described = adapt_to_cameras(matcher, described, [view.camera for view in task.views])
         seconds = time.perf_counter() - self.started
-        results = score(matcher, shortlist, task, described, self.rerank)
+        results = score(matcher, shortlist, task, described, self.rerank, keep=self.testing)
         results.seconds["describe"] = seconds
         return results
 

@@ -23,13 +23,6 @@ SIDE = "camera", "first_frame", "last_frame", "seconds", "time", "tracks"
 LINK_COLUMNS = ["group", "probability", *(f"{name}_{side}" for side in "ab" for name in SIDE), "people"]
 
 
-def _believed(links: Sequence[Link]) -> tuple[list[Link], list[Link]]:
-    """The links that are likely and put no group twice under a camera at one time, and the others."""
-    same = joined(((link.first, link.second) for link in links if link.probability >= LINKED), at_one_time)
-    kept = [link.probability >= LINKED and link.second in same[link.first] for link in links]
-    return list(compress(links, kept)), list(compress(links, map(not_, kept)))
-
-
 class Followed:
     """Some cameras' groups, and the links between them."""
 
@@ -38,11 +31,14 @@ class Followed:
         self.footage = {each.tracked.camera: each for each in footage}
         self.starts = dict(zip(self.footage, starts, strict=False))
         self.warnings = [warning for each in footage for warning in each.warnings]
-        self.links, others = _believed(possible_links(everyone))
-        """The likeliest first."""
+        possible = possible_links(everyone)
+        same = joined(((link.first, link.second) for link in possible if link.probability >= LINKED), at_one_time)
+        made = [link.probability >= LINKED and link.second in same[link.first] for link in possible]
+        self.links = list(compress(possible, made))
+        """Those that are likely and put no group twice under a camera at one time, the likeliest first."""
         linked = {sighting for link in self.links for sighting in (link.first, link.second)}
         seen = [x for each in footage for x in each.sightings if x.name and (x in linked or not x.doubtful)]
-        known, same = set(seen), joined(((link.first, link.second) for link in self.links), at_one_time)
+        known, others = set(seen), compress(possible, map(not_, made))
         self.doubts = [link for link in others if {link.first, link.second} <= known]
         """The links that are possible, and have not been made."""
         self.groups: dict[str, list[Sighting]] = {}
