@@ -1,4 +1,4 @@
-"""Person search, re-ranking and the learned rivals, on the features that tests have saved with `save_features`."""
+"""Person search and re-ranking, on the features that tests have saved with `save_features`."""
 
 from argparse import Namespace
 from functools import cache
@@ -8,12 +8,8 @@ import numpy as np
 import torch
 import yaml
 
-from benchmarks.earnings import trained_on
-from benchmarks.harness import DEVICE, seconds
-from benchmarks.recording import RECORDING
+from benchmarks.harness import DEVICE
 from grouprw import Descriptions, GroupReID
-from grouprw.config.files import read_layer
-from grouprw.config.layers import resolve
 from grouprw.data.dataset import load_dataset
 from grouprw.data.settings import DataSettings, RerankSettings
 from grouprw.evaluation.evaluate import score
@@ -21,14 +17,6 @@ from grouprw.evaluation.metrics import precision_of, rank_matches
 from grouprw.evaluation.person_search import person_scores
 from grouprw.evaluation.protocol import Task
 from grouprw.models.matchers.views import cosines
-from grouprw.models.slots import fill
-
-COUNTED = {"identities": "people", "groups": "groups"}
-TUNED = {
-    "umsot.yaml": {"model.optimiser.matcher_lr": 2e-5, "model.loss.noise": 0, "model.matcher.absence": 0},
-    "macg.yaml": {"model.optimiser.matcher_lr": 1e-5, "model.loss.margin": 0.1, "model.matcher.layers": 1},
-}
-"""For the few people of PKU-Groups."""
 
 
 @cache
@@ -73,23 +61,4 @@ def reranking(options: Namespace) -> None:
         print(f"  {folder.name}: " + ", re-ranked ".join(f"{x.cmc[0]:.1f} / {x.mean_ap:.1f}" for x in found))
 
 
-def rival_figures(run: Path, tests: list[Path], overlay: str, keys: dict[str, object]) -> str:
-    settings = resolve([read_layer("small.yaml"), read_layer(overlay), ("keys", keys)]).model.slots()
-    recording = torch.load(run / RECORDING, weights_only=True)
-    counts = {name: 1 + max(int(x[field].max()) for x in recording) for name, field in COUNTED.items()}
-    torch.manual_seed(0)
-    shape = tuple(recording[0]["features"].shape[1:])
-    matcher, loss = (fill(x, getattr(settings, x), None, feature_shape=shape, **counts) for x in ("matcher", "loss"))
-    trained = seconds(lambda: trained_on(recording, matcher, loss, settings.optimiser, 0))
-    found = {folder.name: score(matcher, settings.matcher.shortlist, *saved_test(folder)) for folder in tests}
-    figures = (f"{name} {x.cmc[0]:.1f} / {x.mean_ap:.1f} in {x.seconds['score']:.1f} s" for name, x in found.items())
-    return f"trained in {trained:.0f} s; " + ", ".join(figures)
-
-
-def rivals(options: Namespace) -> None:
-    """MACG and UMSOT trained on the recorded features of the first of --runs, on its tests in --tests."""
-    for overlay, keys in TUNED.items():
-        print(f"  {overlay}: {rival_figures(options.runs[0], options.tests, overlay, keys)}", flush=True)
-
-
-CASES = [person_search, reranking, rivals]
+CASES = [person_search, reranking]

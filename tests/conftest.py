@@ -34,6 +34,12 @@ def _away_from_the_checkout(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _without_a_runs_plots(monkeypatch):
+    """They take a third of a tiny run. The `trained` run is made before this applies, and so has real ones."""
+    monkeypatch.setattr("grouprw.runs.outputs.render", lambda plot, kind: b"")
+
+
 @pytest.fixture
 def mine(tmp_path, monkeypatch):
     """The examples of docs/extending.md, as mine.py in the working directory."""

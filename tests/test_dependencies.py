@@ -4,7 +4,7 @@ import ast
 
 from support import ROOT
 
-DOCUMENTED = {"_replace", "_asdict", "_fields", "_exit"}
+DOCUMENTED = {"_replace", "_asdict", "_fields", "_make", "_exit"}
 """Of named tuples and of `os`, in spite of their underscores."""
 
 

@@ -21,6 +21,7 @@ def test_a_run_is_one_folder(trained):
     assert set(found["seconds"]) == {"prepare", "train", "describe", "score"}
     figures = {path.stem for path in (trained / "figures").iterdir()}
     assert figures == {"worst", "rankings", "correspondences", "importance", "reliability", "breakdown"}
+    assert "occlusion" in (trained / "figures" / "breakdown.svg").read_text()
     assert "loss/circle" in (trained / "logs/version_0/metrics.csv").read_text()
     assert resolve([read_layer(str(trained / "config.yaml"))]).model == record(trained).config.model
     assert not found["test_statistics"] and sum(count for *_, count in found["reliability"]) == 2 * 10
@@ -96,7 +97,9 @@ def test_every_shipped_config_builds_and_takes_a_step(name, dataset):
     config = resolve([read_layer(name)])
     data = "--data.format", "csv", "--data.root", dataset, "--run_dir", "run", "--wandb.mode", "disabled"
     if not config.trains and name not in ("macg.yaml", "umsot.yaml"):
-        cli("test", "--config", name, *data)
+        rows = [row for row in rows_of(dataset) if row["split"] == "test"]
+        few = write_rows("few", [row for row in rows if row["group"] == rows[0]["group"]])
+        cli("test", "--config", name, *data, "--data.root", few if name == "frozen.yaml" else dataset)
     else:
         side = 14 if "patch14" in config.model.encoder.backbone else 16
         model = "--model.encoder.pretrained", "false", "--model.encoder.size", f"[{4 * side}, {2 * side}]"

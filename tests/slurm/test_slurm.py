@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from cluster import two_nodes, until
-from support import ROOT, TINY, record, scores_in, wandb_pieces, weights
+from support import ROOT, TINY, metrics, record, scores_in, wandb_pieces, weights
 
 SCRIPT = ROOT / "docs" / "train.sbatch"
 SMALL = "--nodes=1", "--ntasks-per-node=1", "--cpus-per-task=1", "--gpus-per-node=1"
@@ -73,6 +73,16 @@ def test_a_task_of_an_array_requeues_only_itself(slurm, dataset):
     slurm("scancel", "--signal=USR1", f"{job}_1")
     until(lambda: steps(f"{job}_1", "Resuming"), "start after the requeue")
     assert [slurm.show(f"{job}_{task}")["Restarts"] for task in (0, 1)] == ["0", "1"]
+
+
+def test_an_array_shares_the_runs_of_a_series_and_a_second_one_repeats_none(slurm, dataset):
+    line = f"--wrap=srun python -m grouprw series --seeds 0 1 2 --config {TINY[1]} --data.root {dataset} --run_dir runs"
+    for runs in ([2, 1], [0, 0]):
+        job = slurm.submit(*SMALL, "--array=1-2", line)
+        until(lambda: not slurm("squeue", "--noheader"), "end of the array", 600)
+        printed = [output(f"{job}_{task}") for task in (1, 2)]
+        assert [each.count("Test: Rank-1") for each in printed] == runs and "error" not in "".join(printed), printed
+    assert sorted(metrics(folder)["seed"] for folder in Path("runs").iterdir()) == [0, 1, 2]
 
 
 def test_a_cancelled_job_saves_and_does_not_come_back(slurm, dataset):
