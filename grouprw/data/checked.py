@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from grouprw.data import copies, decoding, pictures
 from grouprw.data.members import Member
-from grouprw.data.pictures import Identity, identified, identities
+from grouprw.data.pictures import Identity, identified, identities, shared_extent
 from grouprw.data.readers.labels import Note, require_within_limits
 from grouprw.data.view import View
 from grouprw.errors import InputError
@@ -72,7 +72,10 @@ def _verify_changed(views: list[View], record: Path) -> list[str | None]:
     """Verifies the views in place, and gives their seals. A picture is not opened if the record has its seal."""
     lines = _lines(record)
     next(lines, None)
-    passed = {seal or content: Identity(content, (w, h), sketch) for seal, content, w, h, sketch, *_ in lines}
+    passed = {
+        seal or content: Identity(content, shared_extent(width, height), sketch)
+        for seal, content, width, height, sketch, *_ in lines
+    }
     seals, changed = [_seal(view.file) if view.pixels is None else None for view in views], []
     for position, seal in enumerate(seals):
         if seal in passed:
@@ -109,7 +112,7 @@ def _recorded(record: Path, labels: str) -> Checked | None:
     for seal, content, width, height, sketch, file, key, members, *named in lines:
         if not seal or seal != _seal(file):
             return None
-        (group, camera, split, role), extent = map(sys.intern, named), (width, height)
+        (group, camera, split, role), extent = map(sys.intern, named), shared_extent(width, height)
         view = View(file, map(Member._make, members), group, camera, split, role, None, content, extent, sketch=sketch)
         object.__setattr__(view, "key", key)  # a cached property, which takes longer to compute than all of this
         views.append(view)

@@ -74,7 +74,7 @@ def _identify(view: View, known: Known) -> Identity | InputError:
         grey = checked_grey(view.image, content) if pixels is None else grey_of(pixels)
     except InputError as error:
         return InputError(f"{view.origin}: {error}") if view.origin else error
-    return Identity(digest, (grey.shape[1], grey.shape[0]), sketch_of(grey))
+    return Identity(digest, shared_extent(grey.shape[1], grey.shape[0]), sketch_of(grey))
 
 
 def _clip(member: Member, image: Path, extent: tuple[int, int]) -> Member:
@@ -89,9 +89,9 @@ def _clip(member: Member, image: Path, extent: tuple[int, int]) -> Member:
 
 
 @lru_cache
-def _shared(extent: tuple[int, int]) -> tuple[int, int]:
+def shared_extent(width: int, height: int) -> tuple[int, int]:
     """One object for all pictures of a size."""
-    return extent
+    return width, height
 
 
 def identified(view: View, identity: Identity) -> View:
@@ -101,7 +101,7 @@ def identified(view: View, identity: Identity) -> View:
             f"{view.origin}: the boxes were drawn on a picture of {view.extent[0]} x {view.extent[1]}, but {view.image}"
             f" is {identity.extent[0]} x {identity.extent[1]}; has it been resized or turned since?"
         )
-    width, height = extent = _shared(identity.extent)
+    width, height = extent = identity.extent
     if not all(
         0 <= x1 <= x2 - 1 < x2 <= width and 0 <= y1 <= y2 - 1 < y2 <= height for (x1, y1, x2, y2), *_ in view.members
     ):
