@@ -62,7 +62,7 @@ def results(_: Namespace) -> None:
 @torch.no_grad()
 def rival_scoring(_: Namespace) -> None:
     """Each rival's scoring at CSG's size."""
-    for name in ("macg", "umsot", "covariance", "crrro_bro", "mirror"):
+    for name in ("covariance", "crrro_bro", "mirror", "umsot", "macg"):
         model = GroupReID.from_config(f"{name}.yaml").to(DEVICE).eval()
         sizes = [[1] * len(each) for each in SIZES] if model.needs.whole_view else SIZES
         task, described = described_task(*sizes, "", *model.feature_shape)

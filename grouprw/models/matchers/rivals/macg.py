@@ -84,7 +84,7 @@ class _Messages(nn.Module):
         (nodes, heard, _), (partners, _, told) = self.split(own), self.split(other)
         weights = F.pad(self.sharpness.exp() * margins, (0, 1)).softmax(2)[..., :-1]  # the last is for nobody
         change = self.update(F.relu(heard.baddbmm(weights, told)).unflatten(2, (-1, self.widths[1])))
-        return nodes.baddbmm(self.gate * weights, partners).view_as(change) + change
+        return change.flatten(2).add_(nodes).baddbmm_(self.gate * weights, partners).view_as(change)
 
 
 class MACGMatcher(nn.Module):
@@ -99,7 +99,7 @@ class MACGMatcher(nn.Module):
         self.level = nn.Parameter(torch.tensor(self.settings.level))
 
     def pair_cost(self, n: int, m: int) -> int:
-        return 4 * self.readout.in_features * (n + m) + self.parts**2 * (n * n + m * m)
+        return self.readout.in_features * (n + m) + self.parts**2 * (n * n + m * m)
 
     def graphs(self, query: Views, gallery: Views) -> Graphs:
         first, second = self._nodes(query, gallery)
