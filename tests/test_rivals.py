@@ -147,6 +147,13 @@ def test_an_overlay_learns_and_its_checkpoint_is_tested_again(name, dataset):
     assert "trains only" in refusal("train", *TINY, "--data.root", dataset, "--model.loss", f"grouprw.{other}")
 
 
+@pytest.mark.parametrize("name", ["macg", "umsot"])
+def test_an_overlay_trains_in_mixed_precision(name, dataset):
+    more = "--trainer.max_steps", 2, "--trainer.precision", "bf16-mixed", "--model.matcher.layers", 2
+    cli("train", *TINY, "--config", f"{name}.yaml", "--data.root", dataset, "--run_dir", "run", *more)
+    assert np.isfinite(logged("run", "loss/total")[2]) and metrics("run")["step"] == 2
+
+
 @pytest.mark.parametrize("name", ["covariance", "crrro_bro", "mirror"])
 def test_a_baseline_is_tested_with_and_without_the_background(name, dataset):
     for only in ("false", "true"):

@@ -263,6 +263,7 @@ def test_the_ways_of_writing_a_slot_agree():
         (("model.loss", "mine.Each"), "a tensor of one number"),
         (("data.reader", "mine.nothing"), "found no views"),
         (("data.reader", "mine.dicts"), "mine.dicts, view 1: a reader returns grouprw.View"),
+        (("data.reader", "mine.corners"), "mine.corners, after 1 views: a view takes grouprw.Member objects"),
         (("data.reader.init_args.name", "x"), "needs a data.reader.class_path"),
     ],
 )
@@ -275,6 +276,7 @@ class Flat(nn.Module):
 class Each(nn.Module):
     def forward(self, step): return step.scores
 def nothing(root): pass
+def corners(root): return (View(root, [Member(box)], 1) for box in ([1, 2, 3, 4], [1, 2]))
 def dicts(root): return [{}]
 """)
     assert cause in refusal("train", *TINY, "--data.root", dataset, *keys)

@@ -23,7 +23,7 @@ class Member(NamedTuple):
 class Members:
     """Sorted by their boxes, since label files list them in an order that gives the answer away.
 
-    They are kept as columns, in half the memory of a tuple of `Member`s, because a dataset may have millions.
+    They are kept as columns, in little over half the memory of a tuple of `Member`s, since a dataset may have millions.
     """
 
     __slots__ = ("_edges", "origins", "people")

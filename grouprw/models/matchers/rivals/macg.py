@@ -120,7 +120,7 @@ class MACGMatcher(nn.Module):
         return cast("list[_Messages]", list(self.layers))
 
     def _nodes(self, query: Views, gallery: Views) -> tuple[Tensor, Tensor]:
-        """(B, n, P, d) and (B, m, P, d) after the last round."""
+        """(B, n, P, D) and (B, m, P, D) after the last round."""
         first, second = (each_view(side, self._start) for side in (query, gallery))
         for number, layer in enumerate(self._rounds):
             if number:
