@@ -6,7 +6,6 @@ import os
 import shutil
 import statistics
 from argparse import Namespace
-from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -15,6 +14,7 @@ import timm
 import torch
 
 from benchmarks.harness import DEVICE, PRECISION, QUIET, csg_like, grouprw, race, seconds
+from benchmarks.turns import Turns
 from grouprw import GroupDataModule, GroupReID
 from grouprw.config.files import read_layer
 from grouprw.config.layers import resolve
@@ -22,8 +22,6 @@ from grouprw.hardware import DTYPES, autocast
 
 CSG, FAST = ("--data.format", "csg", "--data.root", "csg", *QUIET), ("--config", "fast.yaml")
 BATCHES = (128, 512) if DEVICE.type == "cuda" else (4, 16)
-SAMPLED = 1 if DEVICE.type == "cuda" else 4
-"""The bare forward pass is timed on one crop in so many, since its time is in proportion to their number."""
 STEPS = 20 if DEVICE.type == "cuda" else 3
 
 
@@ -38,35 +36,42 @@ def _forward(model: torch.nn.Module, dtype: torch.dtype, batch: int, pixels: tor
         model(some.to(dtype))
 
 
-def best_forward(model: torch.nn.Module, pixels: torch.Tensor) -> Callable[[torch.Tensor], None]:
+def best_forward(model: torch.nn.Module, pixels: torch.Tensor) -> partial[None]:
     """timm's forward pass at its fastest precision and batch size. Its weights are converted whole, and only once."""
     models = {dtype: copy.deepcopy(model).eval().to(dtype) for dtype in {torch.float32, DTYPES[PRECISION]}}
-    ways = [partial(_forward, models[dtype], dtype, batch) for dtype, batch in product(models, BATCHES)]
-    return min(ways, key=lambda way: min(seconds(partial(way, pixels[: BATCHES[-1]])) for _ in range(2)))
+    ways = [partial(_forward, models[dtype], dtype, batch, pixels) for dtype, batch in product(models, BATCHES)]
+    times = race(5, **{str(number): way for number, way in enumerate(ways)})
+    return ways[int(min(times, key=times.__getitem__))]
 
 
-def _test_of(config: str, *overlay: str) -> partial[None]:
-    """The command that tests a model. Its training, on which its speed does not depend, is one step."""
+def _train_a_step(config: str, run: str, *overlay: str) -> None:
+    """Leaves a checkpoint to test. The test's speed does not depend on its training."""
     if not Path("few").exists():
         csg_like("few", 2, 1, seed=1)
     keys = "--data.groups_per_batch", 2, "--data.views_per_group", 2, "--trainer.max_steps", 1, "--data.root", "few"
-    run = "fast" if overlay else "exact"
     grouprw("train", "--config", config, *overlay, *CSG, *keys, "--model.depth.source", "geometry", "--run_dir", run)
-    return partial(grouprw, "test", "--ckpt", f"{run}/last.ckpt", *CSG)
+
+
+def _test(run: str, *keys: str) -> None:
+    grouprw("test", "--ckpt", f"{run}/last.ckpt", *CSG, *keys)
 
 
 def _against_forward(config: str, options: Namespace, **overlays: tuple[str, ...]) -> None:
-    crops, tests = csg_like("csg", 2, 25 * options.scale), {x: _test_of(config, *overlays[x]) for x in overlays}
-    model, data = GroupReID.load_from_checkpoint("exact/last.ckpt"), GroupDataModule("csg", format="csg")
-    data.needs = model.needs
-    pixels = torch.cat([batch.crops for batch in data.loader("test")])[::SAMPLED]
-    pixels = ((pixels - model.encoder.mean) / model.encoder.std).permute(0, 3, 1, 2).contiguous().to(DEVICE)
-    forward, passes = best_forward(bare_backbone(config), pixels), 1 + model.settings.encoder.mirror
-    times = race(options.repeats, before=partial(forward, pixels), **tests, after=partial(forward, pixels))
-    bare = (times["before"] + times["after"]) / 2 * passes * crops / len(pixels)
-    print(f"  timm, {forward.args[1]} in batches of {forward.args[2]}: {passes} x {crops} crops in {bare:.1f} s")
-    for name in overlays:
-        print(f"  {name}: {times[name]:.1f} s, {bare / times[name]:.2f}x as fast")
+    crops = csg_like("csg", 2, 25 * options.scale)
+    with Turns() as turns:
+        for name, overlay in overlays.items():
+            turns.untimed(partial(_train_a_step, config, name, *overlay))
+        model, data = GroupReID.load_from_checkpoint("exact/last.ckpt"), GroupDataModule("csg", format="csg")
+        data.needs = model.needs
+        pixels = torch.cat([batch.crops for batch in data.loader("test")])[: BATCHES[-1]]
+        pixels = ((pixels - model.encoder.mean) / model.encoder.std).permute(0, 3, 1, 2).contiguous().to(DEVICE)
+        forward, passes = best_forward(bare_backbone(config), pixels), 1 + model.settings.encoder.mirror
+        print(f"  timm runs {passes} x {crops} crops as {forward.args[1]}, in batches of {forward.args[2]}")
+        for name in overlays:
+            rounds = [turns.time(partial(_test, name), forward) for _ in range(options.repeats)]
+            ratios = [bare * passes * crops / len(pixels) / test for test, bare in rounds]
+            each = ", ".join(f"{ratio:.2f}x in {test:.1f} s" for ratio, (test, _) in zip(ratios, rounds, strict=True))
+            print(f"  {name}: {statistics.median(ratios):.2f}x as fast ({each})", flush=True)
 
 
 def whole_test(options: Namespace) -> None:
@@ -116,13 +121,14 @@ def training_step(options: Namespace) -> None:
 def first_run(options: Namespace) -> None:
     """`grouprw test` with ViT-B and DPT on pictures that no cache knows, with fast.yaml against without it."""
     crops = csg_like("csg", 2, 5 * options.scale)
-    fast, exact = _test_of("csg_vit.yaml", *FAST), _test_of("csg_vit.yaml")
+    _train_a_step("csg_vit.yaml", "fast", *FAST)
+    _train_a_step("csg_vit.yaml", "exact")
 
-    def afresh(test: partial[None]) -> None:
+    def afresh(run: str) -> None:
         shutil.rmtree(os.environ["GROUPRW_CACHE"])
-        test("--model.depth.source", "dpt")
+        _test(run, "--model.depth.source", "dpt")
 
-    times = race(options.repeats, fast=partial(afresh, fast), exact=partial(afresh, exact))
+    times = race(options.repeats, fast=partial(afresh, "fast"), exact=partial(afresh, "exact"))
     print(f"  {40 * options.scale} pictures, {crops} crops: {times['exact']:.1f} s, and {times['fast']:.1f} s", end="")
     print(f" with fast.yaml, {times['exact'] / times['fast']:.2f}x as fast")
 
