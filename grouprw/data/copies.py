@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from grouprw.data.view import View, shared_areas
+from grouprw.data.view import View, areas_of, shared_areas
 
 SIDE, NUMBERS, DIGEST = 32, 16, 12
 """A sketch is `NUMBERS` sums over a grey thumbnail of `SIDE`, each with its own random signs."""
@@ -112,10 +112,14 @@ class Footprints(NamedTuple):
         means = np.add.reduceat(self.boxes, self.starts[:-1]) / np.diff(self.starts)[:, None]
         return np.c_[self.sketches, means * NEAR / 4]
 
+    def _boxes_of(self, view: int) -> np.ndarray:
+        start, end = self.starts[view : view + 2]
+        return self.boxes[start:end]
+
     def _in_common(self, i: int, other: Self, j: int, overlap: float) -> float:
         """The share of two views' people who are in both."""
-        a, b = self.boxes[self.starts[i] : self.starts[i + 1]], other.boxes[other.starts[j] : other.starts[j + 1]]
+        a, b = self._boxes_of(i), other._boxes_of(j)
         both = shared_areas(a, b)
-        either = (a[:, None, 2:] - a[:, None, :2]).prod(-1) + (b[:, 2:] - b[:, :2]).prod(-1) - both
+        either = areas_of(a)[:, None] + areas_of(b) - both
         alike = both >= overlap * either
         return float(2 * min(alike.any(1).sum(), alike.any(0).sum()) / (len(a) + len(b)))

@@ -47,7 +47,9 @@ def _is_blank(crop: np.ndarray) -> bool:
 def _corners_in(crop: np.ndarray, box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """(n, 2, 2) where `boxes` (n, 4) lie in the crop of `box` (4,)."""
     extent = np.array(crop.shape[1::-1])
-    return np.asarray(((boxes.reshape(-1, 2, 2) - box[:2]) * extent / (box[2:] - box[:2])).clip(0, extent))
+    top_left, bottom_right = box[:2], box[2:]
+    corners = (boxes.reshape(-1, 2, 2) - top_left) * extent / (bottom_right - top_left)
+    return corners.clip(0, extent)
 
 
 def _keep_only(crop: np.ndarray, box: np.ndarray, people: np.ndarray) -> None:

@@ -120,15 +120,22 @@ class View:
         return replace(self, members=(Member(self.outline, "", self.origin),), foreground=self.foreground or people)
 
 
+def areas_of(boxes: np.ndarray) -> np.ndarray:
+    """(n,) of boxes (n, 4)."""
+    x1, y1, x2, y2 = boxes.T
+    return (x2 - x1) * (y2 - y1)
+
+
 def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(n, m) of the overlaps between boxes (n, 4) and boxes (m, 4)."""
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    return np.asarray(sides.clip(0).prod(2))
+    top_left = np.maximum(first[:, None, :2], second[:, :2])
+    bottom_right = np.minimum(first[:, None, 2:], second[:, 2:])
+    return (bottom_right - top_left).clip(0).prod(2)
 
 
 def covered_shares(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(n, n) the share of each of these boxes that each other one overlaps, and whether its feet are lower."""
-    shares = shared_areas(boxes, boxes) / (boxes[:, 2:] - boxes[:, :2]).prod(1).clip(1)[:, None]
+    shares = shared_areas(boxes, boxes) / areas_of(boxes).clip(1)[:, None]
     return shares * (1 - np.eye(len(boxes))), boxes[:, 3] > boxes[:, 3, None]
 
 

@@ -80,10 +80,13 @@ def _resampled(seconds: np.ndarray, places: np.ndarray) -> GroundPath | None:
 def _foreshortening(paths: list[GroundPath], usual: float) -> float:
     """The factor near `usual` under which those who walk come closest to `PACE`, in whatever direction they go."""
     moves = np.concatenate([np.zeros((0, 2)), *(path.places[STRIDE:] - path.places[:-STRIDE] for path in paths)])
+    across, away = moves.T
 
     def misfit(change: float) -> float:
-        speeds = np.hypot(moves[:, 0], usual * np.exp(change) * moves[:, 1]) / (STRIDE * STEP)
-        errors = np.abs(np.log(speeds[speeds > PACE / 3] / PACE))
+        stretched = usual * np.exp(change) * away
+        speeds = np.hypot(across, stretched) / (STRIDE * STEP)
+        walking = speeds[speeds > PACE / 3] / PACE
+        errors = np.abs(np.log(walking))
         return errors.sum() / max(len(errors), 1) + 0.02 * change**2
 
     return usual * np.exp(min(np.linspace(-1.2, 1.2, 25), key=misfit))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from grouprw.data.view import shared_areas
+from grouprw.data.view import areas_of, shared_areas
 from grouprw.tracking.ground import STATURE
 
 CLOSE, NEAR = 1.3, 2.0
@@ -34,7 +34,7 @@ def ground_distances(boxes: np.ndarray, width: int) -> np.ndarray:
     heights = y2 - y1
     taller = np.maximum.outer(heights, heights)
     across, feet, heads, sizes = (np.abs(each[:, None] - each) for each in ((x1 + x2) / 2, y2, y1, heights))
-    common, areas, widths = shared_areas(boxes, boxes), (x2 - x1) * heights, x2 - x1
+    common, areas, widths = shared_areas(boxes, boxes), areas_of(boxes), x2 - x1
     as_wide = np.minimum.outer(widths, widths) > 0.75 * np.maximum.outer(widths, widths)
     rows = np.where(as_wide & (common > COVERED * np.minimum.outer(areas, areas)), np.minimum(feet, heads), feet)
     # For a focal length of one picture width.

@@ -46,7 +46,8 @@ def corners_of(numbers: np.ndarray, columns: Sequence[str], path: Path, origins:
                 f" {columns[1]}. If the boxes are x y w h, name the columns so"
             )
         return numbers
-    if len(numbers) >= 8 and (second > first).all() and np.median(second[:, 0] / second[:, 1]) > 0.8:
+    widths, heights = second.T
+    if len(numbers) >= 8 and (second > first).all() and np.median(widths / heights) > 0.8:
         raise InputError(
             f"{path}: w exceeds x and h exceeds y in every row, and the people come out as wide as they are tall,"
             " so the boxes look like corners; if they are, name the columns x1 y1 x2 y2"
