@@ -19,6 +19,7 @@ def _run(option, program, arguments, environment, output):
     os.environ.update(environment)
     sys.argv = [option, *arguments]
     if option == "-m":
+        sys.path.insert(0, str(Path.cwd()))
         runpy.run_module(program, run_name="__main__", alter_sys=True)
     else:
         exec(program, {"__name__": "__main__"})

@@ -9,6 +9,7 @@ from support import (
     METHODS,
     QUIET,
     REMEMBERING,
+    ROOT,
     TINY,
     cli,
     logged,
@@ -24,6 +25,8 @@ from videos import two_cameras
 
 from grouprw import GroupDataModule, GroupReID, Matcher, follow, track
 from grouprw.models.encoders.timm_encoder import TimmEncoder
+
+SMALL_VIT = {"backbone": "vit_tiny_patch16_224.augreg_in21k_ft_in1k", "layers": 2}
 
 
 def test_the_pretence_is_as_strict_as_cuda():
@@ -83,9 +86,12 @@ def test_matching_with_detection_writes_its_page(with_checkpoint, trained, datas
     picture, checkpoint = next(dataset.rglob("*.jpg")), trained / "last.ckpt" if with_checkpoint else None
     rows = [row for row in rows_of(dataset) if row["role"] == "gallery"]
     gallery = write_rows("gallery", [row for row in rows if row["group"] == rows[0]["group"]])
+    frozen = (ROOT / "configs/frozen.yaml").read_text()
+    Path("tiny.yaml").write_text(frozen.replace("size: [168, 70]", f"size: [192, 80], init_args: {SMALL_VIT}"))
+    options = {"config": None if checkpoint else "tiny.yaml", "detector": str(tiny_detector), "threshold": 0}
     with pretended_gpus() as gpu:
         for _ in range(2):  # the second reads the caches
-            found = Matcher(checkpoint, detector=str(tiny_detector), threshold=0).match(picture, gallery, top=2)
+            found = Matcher(checkpoint, **options).match(picture, gallery, top=2)
         found.save("out")
     assert gpu.calls["conv2d", False] and len(found.rankings[0].matches) == 2 and Path("out/index.html").exists()
 

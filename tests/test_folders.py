@@ -74,7 +74,8 @@ def test_boxes_do_not_depend_on_the_devices_fastest_precision(detector, dataset,
         monkeypatch.setenv("GROUPRW_CACHE", precision)
         monkeypatch.setattr(predictor, "fastest_precision", lambda _, precision=precision: precision)
         picture("a.jpg")
-        found.append(Matcher(detector=str(detector[1]), threshold=0).describe("a.jpg").views[0].members)
+        matcher = Matcher(config="multigrain.yaml", detector=str(detector[1]), threshold=0)
+        found.append(matcher.describe("a.jpg").views[0].members)
     assert found[0] == found[1]
     folder = PersonDetector(settings := DetectorSettings(model=str(detector[1]))).folder
     monkeypatch.setattr(PersonDetector, "precision", "bf16-mixed")

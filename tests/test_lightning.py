@@ -8,7 +8,7 @@ import pytest
 import torch
 from lightning.pytorch import Callback, seed_everything
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
-from support import QUIET, TINY, cli, finish, metrics, rows_of, scores_in, start, stock_trainer, weights, write_rows
+from support import QUIET, TINY, cli, finish, fork, metrics, rows_of, scores_in, stock_trainer, weights, write_rows
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from grouprw import GroupDataModule, GroupReID, InputError, Matcher
@@ -173,7 +173,7 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
 def test_a_stock_trainer_with_two_processes_counts_every_view_once(strategy, data, dataset):
     Path("script.py").write_text(SCRIPT)
-    finish(start([sys.executable, "script.py", CONFIG, dataset, strategy]))
+    finish(fork([sys.executable, "-m", "script", CONFIG, dataset, strategy]))
     found, state = torch.load("found.pt")
     (model := tiny()).load_state_dict({name: state[name] for name in state if not name.startswith("loss.")})
     assert int(model.neck.norm.num_batches_tracked) == 4

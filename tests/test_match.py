@@ -23,7 +23,10 @@ def gallery(dataset):
 
 @pytest.mark.parametrize("with_checkpoint", [True, False])
 def test_a_mirrored_view_finds_itself_person_by_person(with_checkpoint, trained, gallery):
-    view = max(read_table(gallery / "groups.csv"), key=len)
+    view, *others = sorted(read_table(gallery / "groups.csv"), key=len, reverse=True)
+    if not with_checkpoint:  # a ViT-B describes these
+        few = {str(each.image) for each in (view, *others[::4])}
+        gallery = write_rows("few", [row for row in rows_of(gallery) if row["image"] in few])
     mirrored, boxes = read_picture(view.image)[:, ::-1], view.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [640, 0, 640, 0]
     results = Matcher(trained / "last.ckpt" if with_checkpoint else None).match(
         Photo(mirrored, boxes[1:]), gallery, top=3

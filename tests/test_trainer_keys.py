@@ -9,7 +9,20 @@ from pathlib import Path
 import pytest
 import torch
 from lightning.pytorch import Callback
-from support import QUIET, TINY, cli, logged, metrics, record, refusal, scores_in, stock_trainer, weights
+from support import (
+    QUIET,
+    TINY,
+    cli,
+    logged,
+    metrics,
+    record,
+    refusal,
+    rows_of,
+    scores_in,
+    stock_trainer,
+    weights,
+    write_rows,
+)
 
 from grouprw import GroupDataModule, GroupReID, InputError
 from grouprw.config.layers import resolve
@@ -89,17 +102,10 @@ def test_log_entries_are_means_since_the_last(train):
 
 
 @pytest.mark.parametrize(("accumulated", "epochs"), [(1, "null"), (1, 3), (2, 4)])
-def test_a_run_resumes_exactly_from_any_step(accumulated, epochs, train, monkeypatch):
-    keys = (
-        "trainer.max_steps",
-        9,
-        "trainer.max_epochs",
-        epochs,
-        "trainer.checkpoint_interval",
-        1,
-        "trainer.val_check_interval",
-        2,
-    )
+def test_a_run_resumes_exactly_from_any_step(accumulated, epochs, train, dataset, monkeypatch):
+    keys = "data.root", write_rows("untested", [row for row in rows_of(dataset) if row["split"] == "train"])
+    keys += "model.encoder.backbone_args", "{depth: 2}", "trainer.max_steps", 9, "trainer.max_epochs", epochs
+    keys += "trainer.checkpoint_interval", 1, "trainer.val_check_interval", 2
     monkeypatch.setattr(Spy, "copy_to", "at")
     train(*keys, "trainer.accumulate_grad_batches", accumulated, spied=True)
     monkeypatch.setattr(Spy, "copy_to", None)
