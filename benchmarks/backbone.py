@@ -40,8 +40,8 @@ def best_forward(model: torch.nn.Module, pixels: torch.Tensor) -> partial[None]:
     """timm's forward pass at its fastest precision and batch size. Its weights are converted whole, and only once."""
     models = {dtype: copy.deepcopy(model).eval().to(dtype) for dtype in {torch.float32, DTYPES[PRECISION]}}
     ways = [partial(_forward, models[dtype], dtype, batch, pixels) for dtype, batch in product(models, BATCHES)]
-    times = race(5, **{str(number): way for number, way in enumerate(ways)})
-    return ways[int(min(times, key=times.__getitem__))]
+    rounds = [{way: seconds(way) for way in ways} for _ in range(8)]
+    return min(ways, key=lambda way: statistics.geometric_mean(times[way] for times in rounds))
 
 
 def _train_a_step(config: str, run: str, *overlay: str) -> None:
