@@ -156,6 +156,13 @@ def finish(process, code=0):
     return output
 
 
+def in_two_processes(*arguments):
+    """Each is started from outside, as by a launcher, which spares the second its imports."""
+    arguments, port = command(*arguments, "--trainer.devices", 2), free_port()
+    for process in [fork(arguments, LOCAL_RANK=rank, MASTER_PORT=port) for rank in "01"]:
+        finish(process)
+
+
 def save_tiny_dpt(folder, seed=0):
     from transformers import DPTConfig, DPTForDepthEstimation, DPTImageProcessor
 

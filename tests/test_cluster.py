@@ -19,6 +19,7 @@ from support import (
     finish,
     fork,
     free_port,
+    in_two_processes,
     metrics,
     record,
     refusal,
@@ -98,7 +99,7 @@ def test_the_untrained_matcher_shares_its_work(odd):
         6,
     )
     cli(*arguments, "--run_dir", "one")
-    finish(fork(command(*arguments, "--run_dir", "two", "--trainer.devices", 2)))
+    in_two_processes(*arguments, "--run_dir", "two")
     assert (
         scores_in("two") == pytest.approx(scores_in("one")) and metrics("two")["f_score"] == metrics("one")["f_score"]
     )

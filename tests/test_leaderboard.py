@@ -121,9 +121,7 @@ def test_the_leaderboard_needs_no_torch_and_logs_a_table_on_request(write):
 
 
 def test_five_halves_make_one_row(dataset):
-    cli(
-        "halves", "--config", "multigrain.yaml", "--data.root", dataset, "--run_dir", "runs", "--wandb.mode", "disabled"
-    )
+    cli("halves", "--config", "covariance", "--data.root", dataset, "--run_dir", "runs", "--wandb.mode", "disabled")
     (row,) = board()
     assert (row["protocol"], row["runs"]) == ("halves", "5") and float(row["mAP_sd"]) > 0
 

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import REMEMBERING, TINY, cli, command, finish, fork, logged, rows_of, weights, write_rows
+from support import (
+    REMEMBERING,
+    TINY,
+    cli,
+    in_two_processes,
+    logged,
+    rows_of,
+    weights,
+    write_rows,
+)
 
 from grouprw.runs.callbacks.checkpoints import Checkpoints
 from grouprw.training import pseudo_labels
@@ -67,7 +76,7 @@ def test_linked_people_train_the_person_losses_and_a_resumed_run_ends_the_same(k
 
 def test_two_processes_link_alike(keys):
     cli("train", *keys, "--run_dir", "one", "--trainer.max_steps", 2)
-    finish(fork(command("train", *keys, "--run_dir", "two", "--trainer.max_steps", 2, "--trainer.devices", 2)))
+    in_two_processes("train", *keys, "--run_dir", "two", "--trainer.max_steps", 2)
     assert torch.load("one/last.ckpt")["pseudo_labels"].equal(torch.load("two/last.ckpt")["pseudo_labels"])
 
 

@@ -93,7 +93,7 @@ def test_training_needs_no_person_labels_and_takes_views_of_1_and_40(dataset):
 
 @pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.glob("*.yaml")))
 def test_every_shipped_config_builds_and_takes_a_step(name, dataset):
-    """With two layers of its own architecture, on small crops and batches, from random weights."""
+    """With two narrow layers of its own architecture, on small crops and batches, from random weights."""
     config = resolve([read_layer(name)])
     data = "--data.format", "csv", "--data.root", dataset, "--run_dir", "run", "--wandb.mode", "disabled"
     if not config.trains and name not in ("macg.yaml", "umsot.yaml"):
@@ -103,7 +103,7 @@ def test_every_shipped_config_builds_and_takes_a_step(name, dataset):
     else:
         side = 14 if "patch14" in config.model.encoder.backbone else 16
         model = "--model.encoder.pretrained", "false", "--model.encoder.size", f"[{4 * side}, {2 * side}]"
-        model += "--model.encoder.backbone_args", "{depth: 2}"
+        model += "--model.encoder.backbone_args", "{depth: 2, embed_dim: 96, num_heads: 2}"
         small = "--trainer.max_steps", 1, "--data.groups_per_batch", 2, "--data.views_per_group", 2
         cli("train", "--config", name, *data, *model, *small, "--model.depth.source", "geometry")
         assert record("run").step == 1
