@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from support import SHARED, cli, needs_shared, refusal, rows_of, table, write_rows
+from support import SHARED, cli, needs_shared, refusal, rows_of, write_rows
 
 from grouprw.data.dataset import load_dataset
 from grouprw.data.readers.csg import read_csg
@@ -155,5 +155,4 @@ def test_compose_rebuilds_pku_groups():
         [sys.executable, SHARED.parent / "tools" / "make_pku_groups.py", "theirs", "--seed", "5"], check=True
     )
     cli("compose", SHARED / "pku-reid", "--out", "ours", "--seed", 5)
-    ours, theirs = ({file.name: file.read_bytes() for file in Path(x).rglob("*.jpg")} for x in ("ours", "theirs"))
-    assert ours == theirs != {} and table("ours/groups.csv") == table("theirs/groups.csv")
+    assert load(Path("ours")).fingerprint == load(Path("theirs")).fingerprint
