@@ -6,16 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import (
-    REMEMBERING,
-    TINY,
-    cli,
-    in_two_processes,
-    logged,
-    rows_of,
-    weights,
-    write_rows,
-)
+from support import REMEMBERING, TINY, cli, in_two_processes, logged, rows_of, weights, write_rows
 
 from grouprw.runs.callbacks.checkpoints import Checkpoints
 from grouprw.training import pseudo_labels
